@@ -1,0 +1,57 @@
+/* A picture in the caller's memory. */
+#ifndef TIERCEL_FRAME_H
+#define TIERCEL_FRAME_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum tiercel_format {
+    TIERCEL_FORMAT_RGB,
+    TIERCEL_FORMAT_BGR,
+    TIERCEL_FORMAT_RGBA,
+    TIERCEL_FORMAT_BGRA,
+    TIERCEL_FORMAT_GREY,
+    TIERCEL_FORMAT_NV12,
+    TIERCEL_FORMAT_I420,
+} tiercel_format;
+
+/* How YUV becomes RGB. */
+typedef enum tiercel_matrix {
+    TIERCEL_MATRIX_DEFAULT, /* as a stream is tagged; otherwise BT.601 */
+    TIERCEL_MATRIX_BT601,
+    TIERCEL_MATRIX_BT709,
+    TIERCEL_MATRIX_BT2020,
+} tiercel_matrix;
+
+typedef enum tiercel_memory {
+    TIERCEL_MEMORY_HOST,
+    TIERCEL_MEMORY_DEVICE, /* of the pipeline's device */
+} tiercel_memory;
+
+/* Make one with TIERCEL_FRAME, which records the size that the program was built with. */
+typedef struct tiercel_frame {
+    size_t struct_size;
+    tiercel_format format;
+    tiercel_memory memory;
+    int32_t width, height;
+    const void *planes[4];
+    size_t pitches[4]; /* bytes from row to row; 0: packed */
+    tiercel_matrix matrix;
+    bool full_range;
+    double time; /* seconds; comes back in the result */
+    void *user;  /* comes back in the result */
+    /* Called once, from any thread, when an accepted frame's pixels are no longer needed. */
+    void (*release)(void *user);
+} tiercel_frame;
+
+#define TIERCEL_FRAME(...) ((tiercel_frame){.struct_size = sizeof(tiercel_frame), __VA_ARGS__})
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,74 @@
+/* What was found in a frame. Coordinates are pixels of the upright source frame. */
+#ifndef TIERCEL_RESULT_H
+#define TIERCEL_RESULT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <tiercel/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tiercel_point {
+    float x, y;
+} tiercel_point;
+
+typedef struct tiercel_keypoint {
+    float x, y, confidence;
+} tiercel_keypoint;
+
+typedef struct tiercel_class_score {
+    const char *name;
+    int32_t class_id;
+    float score;
+} tiercel_class_score;
+
+/* COCO run lengths over the whole frame: column by column, background first. */
+typedef struct tiercel_mask {
+    const uint32_t *runs;
+    size_t run_count; /* 0: no mask */
+} tiercel_mask;
+
+/* Objects are array elements, so their size is fixed: later fields come out of `reserved`. */
+typedef struct tiercel_object {
+    float box[4]; /* x1, y1, x2, y2; the bounds of an oriented box */
+    float score;
+    int32_t class_id;
+    int32_t model; /* index into the pipeline's models */
+    const char *name;
+    tiercel_mask mask;
+    const tiercel_keypoint *keypoints;
+    size_t keypoint_count;
+    const tiercel_point *corners;   /* four of them for an oriented box, otherwise NULL */
+    const tiercel_class_score *top; /* a classifier's best classes for this object */
+    size_t top_count;
+    const struct tiercel_object *children; /* what a detector found in this object's crop */
+    size_t child_count;
+    uint64_t reserved[6];
+} tiercel_object;
+
+/*
+ * Only the library allocates results, so later releases append fields. A result and all that it
+ * points to stay valid until it is released, also after its pipeline is closed.
+ */
+typedef struct tiercel_result {
+    const char *source; /* the source's name; "" for a submitted frame */
+    int64_t source_id;
+    int64_t frame; /* from 0 within the source */
+    double time;   /* seconds since the source's first frame */
+    void *user;    /* as given with the frame or its source */
+    int32_t width, height;
+    const tiercel_object *objects; /* by falling score */
+    size_t object_count;
+    const tiercel_class_score *top; /* a classifier's best classes for the frame */
+    size_t top_count;
+    bool truncated; /* a capacity cut the objects short; the best were kept */
+} tiercel_result;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

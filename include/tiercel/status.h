@@ -1,0 +1,39 @@
+/* How calls report success, failure and things worth knowing. */
+#ifndef TIERCEL_STATUS_H
+#define TIERCEL_STATUS_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TIERCEL_API __attribute__((visibility("default")))
+
+/* Failures are negative. Later releases may add values. */
+typedef enum tiercel_status {
+    TIERCEL_OK = 0,
+    TIERCEL_AGAIN = 1, /* not ready within the timeout; nothing changed */
+    TIERCEL_END = 2,   /* there is no more */
+    TIERCEL_ERROR_ARGUMENT = -1,
+    TIERCEL_ERROR_MEMORY = -2,
+    TIERCEL_ERROR_IO = -3,
+    TIERCEL_ERROR_FORMAT = -4,      /* a damaged file, or the wrong kind */
+    TIERCEL_ERROR_UNSUPPORTED = -5, /* valid input that this release or build cannot run */
+    TIERCEL_ERROR_DEVICE = -6,
+    TIERCEL_ERROR_NUMERIC = -7, /* the network gave NaN or infinity */
+    TIERCEL_ERROR_LIMIT = -8,
+    TIERCEL_ERROR_STATE = -9, /* the call is not allowed now */
+} tiercel_status;
+
+/* Filled in by a call that fails, untouched otherwise. Every call accepts NULL in its place. */
+typedef struct tiercel_error {
+    tiercel_status status;
+    char message[508]; /* one line: what is wrong and what to do */
+} tiercel_error;
+
+/* Receives one line about something that did not stop the work. Any library thread may call it. */
+typedef void tiercel_notice_fn(void *user, const char *message);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,22 @@
+/* The CPU backend. */
+#ifndef TC_CPU_CPU_H
+#define TC_CPU_CPU_H
+
+#include "device/device.h"
+
+extern const struct tc_network_ops tc_cpu_network_ops;
+extern const struct tc_warp_ops tc_cpu_warp_ops;
+extern const struct tc_vision_ops tc_cpu_vision_ops;
+
+/* 0 threads: one for each core that the process may use. */
+tiercel_status tc_cpu_open(tc_device **device, int32_t threads, tiercel_error *error);
+
+/*
+ * Calls `work` once for each index below `count`, spread over the device's threads, and returns
+ * when all have ended. `thread` is below the device's `processors`, and no two running calls of one
+ * loop share it.
+ */
+void tc_cpu_parallel(tc_device *device, int64_t count,
+                     void (*work)(void *context, int64_t index, int32_t thread), void *context);
+
+#endif

@@ -1,0 +1,26 @@
+/* The CUDA backend. This header needs no CUDA toolkit. */
+#ifndef TC_CUDA_CUDA_H
+#define TC_CUDA_CUDA_H
+
+#include "device/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+extern const struct tc_network_ops tc_cuda_network_ops;
+extern const struct tc_warp_ops tc_cuda_warp_ops;
+extern const struct tc_vision_ops tc_cuda_vision_ops;
+
+/*
+ * Opens a GPU and proves that this build's kernels run on it. The error says why not: no CUDA in
+ * the build, no driver, a driver too old, no such GPU, or no code for it. `portable` keeps to the
+ * kernels that every supported GPU runs, as TIERCEL_PORTABLE_KERNELS=1 in the environment does.
+ */
+tiercel_status tc_cuda_open(tc_device **device, int32_t ordinal, bool portable,
+                            tiercel_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

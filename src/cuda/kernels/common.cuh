@@ -1,0 +1,57 @@
+// What every network kernel needs.
+#ifndef TC_CUDA_KERNELS_COMMON_CUH
+#define TC_CUDA_KERNELS_COMMON_CUH
+
+#include <cstdio>
+#include <cstring>
+
+#include "cuda/launch.h"
+
+// Lets the next kernels start their prologues. Call it first, in every thread.
+__device__ __forceinline__ void release_dependents() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// A kernel may start while those in front still run. Every thread calls this before it touches the
+// arena and before it returns, which also keeps a kernel from ending before its predecessors.
+// Constants, weights and the live count may be read earlier.
+__device__ __forceinline__ void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// x * sigmoid(x) as h + h * tanh(h) with h = x / 2: one special-function operation.
+__device__ __forceinline__ float fast_silu(float x) {
+    const float half_x = 0.5f * x;
+    float tangent;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(tangent) : "f"(half_x));
+    return fmaf(half_x, tangent, half_x);
+}
+
+__device__ __forceinline__ uint32_t pack_halves(float low, float high) {
+    const __half2 pair = __floats2half2_rn(low, high);
+    return *reinterpret_cast<const uint32_t *>(&pair);
+}
+
+__device__ __forceinline__ float2 unpack_halves(uint32_t bits) {
+    return __half22float2(*reinterpret_cast<const __half2 *>(&bits));
+}
+
+template <typename Argument>
+inline void describe(tc_launch *launch, const char *name, void (*kernel)(Argument),
+                     const Argument &argument, dim3 grid, int threads, size_t shared_bytes = 0) {
+    static_assert(sizeof(Argument) <= TC_LAUNCH_ARGUMENT_BYTES, "the argument does not fit");
+    memcpy(launch->argument, &argument, sizeof argument);
+    launch->kernel = reinterpret_cast<const void *>(kernel);
+    launch->grid[0] = grid.x;
+    launch->grid[1] = grid.y;
+    launch->grid[2] = grid.z;
+    launch->threads = static_cast<uint32_t>(threads);
+    launch->shared_bytes = static_cast<uint32_t>(shared_bytes);
+    snprintf(launch->name, sizeof launch->name, "%s", name);
+}
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * A network's kernels are described once and launched many times, directly or as nodes of a CUDA
+ * graph, so their launchers fill in a description and launch nothing.
+ */
+#ifndef TC_CUDA_LAUNCH_H
+#define TC_CUDA_LAUNCH_H
+
+#include "cuda/runtime.h"
+#include "graph/plan.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TC_LAUNCH_ARGUMENT_BYTES 1024
+
+/* Each kernel takes one struct by value. */
+typedef struct tc_launch {
+    __attribute__((aligned(128))) unsigned char argument[TC_LAUNCH_ARGUMENT_BYTES];
+    const void *kernel;
+    uint32_t grid[3], threads, shared_bytes;
+    char name[48];
+} tc_launch;
+
+/* A step with its place on the device. */
+typedef struct tc_bound_step {
+    const tc_cuda_device *device;
+    const tc_step *step;
+    tc_tensor inputs[TC_STEP_VIEWS], outputs[TC_STEP_VIEWS];
+    /* A convolution's arrays on the device, in FP32 and in the plan's order. */
+    const float *weights, *bias, *padding_term;
+    int32_t batch;       /* the launch must cover this many samples */
+    const int32_t *live; /* on the device: how many of them matter; set before the stage starts */
+} tc_bound_step;
+
+/* Each describes its step, or returns false if the step is not one for its kernels. */
+bool tc_describe_depthwise(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_pool(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_attention(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_decode(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_best_rows(const tc_bound_step *bound, tc_launch *launch);
+
+/* The fastest of the above that takes the step, or a plain kernel: it takes every step. */
+void tc_describe_step(const tc_bound_step *bound, tc_launch *launch);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,49 @@
+/* What the CUDA backend's host code and launchers share. */
+#ifndef TC_CUDA_RUNTIME_H
+#define TC_CUDA_RUNTIME_H
+
+#include <cuda_runtime_api.h>
+
+#include "cuda/cuda.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tc_cuda_device {
+    tc_device base;
+    bool hopper;                  /* the wgmma and TMA kernels may run */
+    bool dependent_launch;        /* a kernel may start before the one in front has ended */
+    int32_t shared_per_block;     /* bytes, with opt-in */
+    int32_t shared_per_processor; /* bytes */
+} tc_cuda_device;
+
+/* Fills `error` from a failed call. */
+tiercel_status tc_cuda_failure(cudaError_t code, const char *call, tiercel_error *error);
+
+static inline tiercel_status tc_cuda_status(cudaError_t code, const char *call,
+                                            tiercel_error *error) {
+    return code == cudaSuccess ? TIERCEL_OK : tc_cuda_failure(code, call, error);
+}
+
+/* Returns from the calling function, which has an `error`, if a CUDA call fails. */
+#define TC_CUDA_TRY(call) TC_TRY(tc_cuda_status(call, #call, error))
+
+/* Makes the device current for this thread. Every entry into the backend starts with it. */
+static inline tiercel_status tc_cuda_enter(const tc_device *device, tiercel_error *error) {
+    return tc_cuda_status(cudaSetDevice(device->ordinal), "cudaSetDevice", error);
+}
+
+/* Follows every <<<>>> launch. */
+static inline tiercel_status tc_cuda_launched(const char *kernel, tiercel_error *error) {
+    return tc_cuda_status(cudaGetLastError(), kernel, error);
+}
+
+static inline cudaStream_t tc_cuda_stream(tc_queue *queue) {
+    return (cudaStream_t)queue;
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif

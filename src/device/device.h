@@ -1,0 +1,93 @@
+/*
+ * A place where work runs: the CPU or one GPU. Work is put on queues and runs in order within each.
+ * The CPU device finishes each call before it returns. Any thread may use a device; a queue or an
+ * event belongs to one thread at a time.
+ */
+#ifndef TC_DEVICE_DEVICE_H
+#define TC_DEVICE_DEVICE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tc_device tc_device;
+typedef struct tc_queue tc_queue; /* a cudaStream_t on a GPU */
+typedef struct tc_event tc_event; /* a cudaEvent_t on a GPU */
+
+typedef enum tc_memory_kind {
+    TC_MEMORY_DEVICE,
+    TC_MEMORY_PINNED, /* host memory that copies need not wait for and that kernels can address */
+} tc_memory_kind;
+
+/* Rows of bytes between any two kinds of memory. A pitch is ignored for a single row. */
+typedef struct tc_copy {
+    void *to;
+    const void *from;
+    size_t bytes, rows, to_pitch, from_pitch;
+} tc_copy;
+
+/* The calls that free or destroy accept NULL. */
+typedef struct tc_device_ops {
+    void (*close)(tc_device *device);
+
+    tiercel_status (*alloc)(tc_device *device, void **memory, size_t bytes, tc_memory_kind kind,
+                            tiercel_error *error);
+    void (*free)(tc_device *device, void *memory, tc_memory_kind kind);
+    tiercel_status (*copy)(tc_device *device, tc_queue *queue, const tc_copy *copy,
+                           tiercel_error *error);
+    tiercel_status (*fill)(tc_device *device, tc_queue *queue, void *memory, uint8_t value,
+                           size_t bytes, tiercel_error *error);
+
+    tiercel_status (*queue_create)(tc_device *device, tc_queue **queue, tiercel_error *error);
+    void (*queue_destroy)(tc_device *device, tc_queue *queue);
+    /* Later work on the queue waits for the event; the host does not. */
+    tiercel_status (*queue_wait)(tc_device *device, tc_queue *queue, tc_event *event,
+                                 tiercel_error *error);
+    /* Sleeps until the queue is empty. */
+    tiercel_status (*queue_finish)(tc_device *device, tc_queue *queue, tiercel_error *error);
+
+    tiercel_status (*event_create)(tc_device *device, tc_event **event, bool timed,
+                                   tiercel_error *error);
+    void (*event_destroy)(tc_device *device, tc_event *event);
+    tiercel_status (*event_record)(tc_device *device, tc_event *event, tc_queue *queue,
+                                   tiercel_error *error);
+    /* Sleeps until the event has happened, or with `block` false gives TIERCEL_AGAIN. */
+    tiercel_status (*event_wait)(tc_device *device, tc_event *event, bool block,
+                                 tiercel_error *error);
+    tiercel_status (*event_seconds)(tc_device *device, tc_event *start, tc_event *end,
+                                    double *seconds, tiercel_error *error);
+} tc_device_ops;
+
+struct tc_device {
+    const tc_device_ops *ops;
+    const struct tc_network_ops *network; /* device/network.h */
+    const struct tc_warp_ops *warp;       /* device/warp.h */
+    const struct tc_vision_ops *vision;   /* device/vision.h */
+    char name[256];
+    bool is_gpu;
+    int32_t processors; /* threads of the CPU, multiprocessors of a GPU */
+    /* Of a GPU only. */
+    int32_t ordinal;
+    int32_t capability;                      /* 90 for 9.0 */
+    int32_t driver_version, runtime_version; /* 13000 for 13.0 */
+    size_t memory_bytes;
+    double peak_bytes_per_second, peak_flops; /* from its clocks; FP16 on tensor cores */
+    void *context;                            /* the primary CUcontext, for decoders */
+};
+
+static inline tiercel_status tc_copy_bytes(tc_device *device, tc_queue *queue, void *to,
+                                           const void *from, size_t bytes, tiercel_error *error) {
+    const tc_copy copy = {to, from, bytes, 1, 0, 0};
+    return device->ops->copy(device, queue, &copy, error);
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,17 @@
+/* A picture on a device, on its way from a decoder or a caller to a result. */
+#ifndef TC_DEVICE_FRAME_H
+#define TC_DEVICE_FRAME_H
+
+#include "device/device.h"
+#include "math/picture.h"
+
+typedef struct tc_frame {
+    tc_picture picture;
+    tc_event *ready; /* queues wait for it before they read the pixels; NULL: no need */
+    int64_t index;   /* from 0 within its source */
+    double time;     /* seconds since the source's first frame */
+    /* Gives the frame back to its maker, from any thread, once no queued work reads it. */
+    void (*release)(struct tc_frame *frame);
+} tc_frame;
+
+#endif

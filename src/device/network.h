@@ -1,0 +1,58 @@
+/* Running a plan on a device. */
+#ifndef TC_DEVICE_NETWORK_H
+#define TC_DEVICE_NETWORK_H
+
+#include "device/device.h"
+#include "graph/plan.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Pixels x0 <= x < x1, y0 <= y < y1 of one of a head's maps. */
+typedef struct tc_demand_rect {
+    int16_t map, x0, y0, x1, y1;
+} tc_demand_rect;
+
+/* What a stage must produce. The arrays are in device memory. */
+typedef struct tc_demand {
+    const tc_demand_rect *rects; /* [samples][capacity] */
+    const int32_t *counts;       /* [samples]; one above the capacity demands everything */
+    int32_t capacity;
+} tc_demand;
+
+/* A plan with its weights and an arena on a device. It runs one batch at a time. */
+typedef struct tc_network {
+    tc_device *device;
+    const tc_plan *plan;
+    int32_t capacity; /* the largest batch */
+    void *arena;
+} tc_network;
+
+typedef struct tc_step_profile {
+    double seconds;  /* 0 for a step that ran as part of its sole reader */
+    char kernel[48]; /* what ran it */
+} tc_step_profile;
+
+typedef struct tc_network_ops {
+    /* The plan must outlive the network. All allocation and tuning happens here. */
+    tiercel_status (*open)(tc_device *device, tc_network **network, const tc_plan *plan,
+                           int32_t capacity, tiercel_error *error);
+    void (*close)(tc_network *network);
+    /* Enqueues one stage for the first `batch` samples. A NULL demand asks for everything. */
+    tiercel_status (*run)(tc_network *network, tc_queue *queue, tc_stage stage, int32_t batch,
+                          const tc_demand *demand, tiercel_error *error);
+    /* Times each step alone, with everything demanded, into `steps[plan->step_count]`. */
+    tiercel_status (*profile)(tc_network *network, tc_queue *queue, int32_t batch,
+                              tc_step_profile *steps, tiercel_error *error);
+} tc_network_ops;
+
+/* The input, an output or a view of the head. */
+static inline tc_tensor tc_network_tensor(const tc_network *network, const tc_view *view) {
+    return tc_arena_tensor(network->plan, view, network->arena, network->capacity);
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,39 @@
+/* From a model's graph to a plan. */
+#ifndef TC_GRAPH_COMPILE_H
+#define TC_GRAPH_COMPILE_H
+
+#include "base/error.h"
+#include "graph/plan.h"
+
+/* A model as its file describes it. It does not change once read, so threads may share it. */
+typedef struct tc_graph tc_graph;
+
+void tc_graph_free(tc_graph *graph);
+
+/* A metadata value, or NULL. */
+const char *tc_graph_metadata(const tc_graph *graph, const char *key);
+
+/* Sets a side that the export left dynamic to 0. */
+void tc_graph_input_size(const tc_graph *graph, int32_t *width, int32_t *height);
+
+typedef enum tc_head_mode {
+    TC_HEAD_DEMAND, /* expose a recognised head and split the plan into stages; otherwise DENSE */
+    TC_HEAD_DENSE,  /* give the graph's outputs, decoding a recognised head in one step a level */
+    TC_HEAD_PLAIN,  /* give the graph's outputs, operator by operator */
+} tc_head_mode;
+
+typedef struct tc_compile_options {
+    int32_t width, height;
+    tc_dtype precision;
+    tc_head_mode head;
+    /* The graph's input channel c is pixel[bgr ? 2 - c : c] * scale[c] + shift[c]. */
+    bool bgr;
+    float scale[3], shift[3];
+} tc_compile_options;
+
+/* The plan does not refer to the graph. */
+tiercel_status tc_compile(tc_plan **plan, const tc_graph *graph, const tc_compile_options *options,
+                          tiercel_error *error);
+void tc_plan_free(tc_plan *plan);
+
+#endif
