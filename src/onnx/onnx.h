@@ -1,0 +1,13 @@
+/* From an ONNX file to a graph. */
+#ifndef TC_ONNX_ONNX_H
+#define TC_ONNX_ONNX_H
+
+#include "graph/compile.h"
+
+/*
+ * Reads a model, and its external weights if they lie in the model's folder or below it. Operators
+ * are checked later, by tc_compile. Messages do not repeat `path`. Free with tc_graph_free.
+ */
+tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *error);
+
+#endif
