@@ -44,9 +44,30 @@ typedef struct tc_model {
     char **names; /* [class_count] */
     int32_t extra_count;
     int32_t keypoint_count, keypoint_dims;
+    bool transposed; /* the graph gives TC_OUTPUT_ANCHORS as [anchors, fields] */
 } tc_model;
 
-/* Compiles for one input size. */
+/* What a model's file does not say. Zero means: as the model has it. */
+typedef struct tc_model_options {
+    const char *family;
+    const char *task; /* one of tc_task_name's */
+    const char *names_path;
+    const float *mean, *std; /* three each, as R, G, B on the 0-1 scale */
+    int32_t width, height;
+    tc_notifier notifier;
+} tc_model_options;
+
+/* `options` may be NULL. Errors name the file. */
+tiercel_status tc_model_open(tc_model **model, const char *path, const tc_model_options *options,
+                             tiercel_error *error);
+void tc_model_close(tc_model *model);
+
+const char *tc_task_name(tc_task task);
+
+/*
+ * Compiles for one input size. Unless the plan is demand-driven, outputs[0] is as `output` says and
+ * outputs[1] holds the prototypes, if any, whatever the graph's order; both keep their batch axis.
+ */
 tiercel_status tc_model_compile(tc_plan **plan, const tc_model *model, int32_t width,
                                 int32_t height, tc_dtype precision, tc_head_mode head,
                                 tiercel_error *error);
