@@ -19,4 +19,11 @@ tiercel_status tc_cpu_open(tc_device **device, int32_t threads, tiercel_error *e
 void tc_cpu_parallel(tc_device *device, int64_t count,
                      void (*work)(void *context, int64_t index, int32_t thread), void *context);
 
+/*
+ * For tests: from now on, a run with a demand fills with NaN every pixel that a step's `need`
+ * leaves out, so that a margin that is too small shows in the results.
+ */
+struct tc_network;
+void tc_cpu_poison_unneeded(struct tc_network *network);
+
 #endif

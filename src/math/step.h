@@ -20,7 +20,11 @@ typedef enum tc_step_kind {
      * input.
      */
     TC_STEP_CONV,
-    TC_STEP_POOL,   /* aligned images; outputs[i] is inputs[0] pooled i + 1 times */
+    /*
+     * Aligned images; outputs[i] is inputs[0] pooled i + 1 times. Only a maximum that keeps the
+     * size, at a stride and dilation of 1, has more than one output.
+     */
+    TC_STEP_POOL,
     TC_STEP_RESIZE, /* aligned images */
     /*
      * softmax(scale * q k^T) v. inputs are q, k and v, and they and the output are laid out as
