@@ -1,0 +1,35 @@
+# The libraries that libtiercel links, gathered in the target tiercel_dependencies.
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+add_library(tiercel_dependencies INTERFACE)
+
+# Programs that link the static library need the same, so the installed package lists them too.
+function(tiercel_link)
+  target_link_libraries(tiercel_dependencies INTERFACE ${ARGN})
+endfunction()
+
+function(tiercel_link_packages name)
+  pkg_check_modules(${name} REQUIRED ${ARGN})
+  target_include_directories(tiercel_dependencies SYSTEM INTERFACE ${${name}_INCLUDE_DIRS})
+  tiercel_link(${${name}_LINK_LIBRARIES})
+endfunction()
+
+if(TIERCEL_FFMPEG)
+  if(NOT EXISTS ${TIERCEL_FFMPEG}/lib/libavcodec.a)
+    message(FATAL_ERROR "No FFmpeg in ${TIERCEL_FFMPEG}: run scripts/build-ffmpeg.sh with that folder")
+  endif()
+  target_include_directories(tiercel_dependencies SYSTEM INTERFACE ${TIERCEL_FFMPEG}/include)
+  foreach(library avdevice avformat avcodec swscale avutil)
+    tiercel_link(${TIERCEL_FFMPEG}/lib/lib${library}.a)
+  endforeach()
+  # With the C++ runtime linked in, a bundle asks nothing of its host but glibc.
+  set(cxx_runtime -l:libstdc++.a)
+  add_link_options(-static-libgcc -static-libstdc++)
+  tiercel_link(-l:libopenh264.a ${cxx_runtime})
+  tiercel_link_packages(CODECS dav1d zlib)
+else()
+  set(cxx_runtime -lstdc++)
+  tiercel_link_packages(FFMPEG libavdevice libavformat>=59.27 libavcodec libswscale libavutil)
+endif()
+tiercel_link_packages(FORMATS libjpeg libpng libprotobuf-c jansson)
+tiercel_link(${CMAKE_THREAD_LIBS_INIT} -lm -l${CMAKE_DL_LIBS})

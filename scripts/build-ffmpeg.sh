@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# Builds a small, static, LGPL FFmpeg from the distribution's source package.
+#
+# usage: build-ffmpeg.sh PREFIX
+#
+# The distribution's own build brings some 160 MB of libraries with it, GPL ones among them.
+# Nothing is rebuilt while PREFIX holds the result of this same script.
+set -euo pipefail
+
+demuxers=mov,matroska,avi,mpegts,mpegps,flv,h264,hevc,ivf,obu,m4v,mjpeg,mpjpeg,yuv4mpegpipe,rtsp,sdp
+demuxers+=,image_bmp_pipe,image_tiff_pipe,image_webp_pipe,image_jpeg_pipe,image_png_pipe
+decoders=h264,hevc,vp8,vp9,av1,libdav1d,mjpeg,mpeg2video,mpeg4,rawvideo,bmp,tiff,webp,png
+hwaccels=h264_nvdec,hevc_nvdec,vp8_nvdec,vp9_nvdec,av1_nvdec,mjpeg_nvdec,mpeg2_nvdec,mpeg4_nvdec
+options=(
+    --disable-everything --disable-autodetect --disable-programs --disable-doc --disable-debug
+    --disable-avfilter --disable-swresample --disable-postproc
+    --enable-static --disable-shared --enable-pic
+    --enable-pthreads --enable-zlib --enable-libdav1d --enable-libopenh264
+    --enable-ffnvcodec --enable-cuda --enable-nvdec --enable-nvenc
+    --enable-demuxer="$demuxers" --enable-decoder="$decoders" --enable-hwaccel="$hwaccels"
+    --enable-parser="h264,hevc,vp8,vp9,av1,mjpeg,mpegvideo,mpeg4video,bmp,webp,png"
+    --enable-bsf="h264_mp4toannexb,hevc_mp4toannexb,extract_extradata,vp9_superframe_split"
+    --enable-protocol="file,pipe,tcp,udp,rtp"
+    --enable-indev=v4l2
+    --enable-encoder="h264_nvenc,libopenh264" --enable-muxer="mp4,mov,mpegts"
+)
+
+# Unpacks the source into the current folder, through a deb-src list and package lists of our own,
+# so that the system's apt configuration is not touched and root is not needed.
+fetch_source() {
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
+        -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache" -o "APT::Sandbox::User=$(id -un)")
+    mkdir -p lists/partial cache
+    # shellcheck disable=SC2016  # apt expands these fields
+    apt-get indextargets --format '$(ORIGIN) deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' \
+        'Identifier: Packages' | sed -nE 's/^(Debian|Ubuntu) //p' | sort -u >sources.list
+    if [[ ! -s sources.list ]]; then
+        echo "build-ffmpeg: apt knows no Debian or Ubuntu archive; run apt-get update first" >&2
+        return 1
+    fi
+    "${apt[@]}" update
+    "${apt[@]}" source ffmpeg
+}
+
+quietly() {
+    "$@" >>build.log 2>&1 || {
+        tail -n 30 build.log >&2
+        return 1
+    }
+}
+
+prefix=$(realpath -m "${1:?usage: build-ffmpeg.sh PREFIX}")
+stamp=$(printf '%s\n' "$prefix" "${options[@]}" | cat - /etc/os-release | sha256sum)
+[[ -f $prefix/stamp && $(<"$prefix/stamp") == "$stamp" ]] && exit 0
+
+echo "Building a small FFmpeg into $prefix (a few minutes, once)"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+quietly fetch_source
+cd ffmpeg-*/
+quietly ./configure --prefix="$prefix" --cc="${CC:-cc}" "${options[@]}"
+quietly make -j"$(nproc)"
+quietly make install-libs install-headers
+
+# What the LGPL asks a bundle to say: the licence, and which source was built in which way.
+notice=$prefix/share/licenses/ffmpeg
+install -D -m 644 -t "$notice" COPYING.LGPLv2.1 LICENSE.md
+{
+    echo "Built from the source package $(basename "$work"/ffmpeg_*.dsc .dsc) of"
+    sed -n 's/^PRETTY_NAME=//p' /etc/os-release
+    echo "(apt-get source ffmpeg), unchanged, configured with:"
+    printf '  %s\n' "${options[@]}"
+} >"$notice/SOURCE"
+echo "$stamp" >"$prefix/stamp"
