@@ -33,7 +33,7 @@ include(cmake/cuda.cmake)
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 add_library(tiercel_shared SHARED $<TARGET_OBJECTS:tiercel_static>)
 target_link_libraries(tiercel_shared PRIVATE tiercel_static)
-target_link_options(tiercel_shared PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+target_link_options(tiercel_shared PRIVATE LINKER:--version-script=${exports} $<$<CONFIG:Release>:LINKER:--no-undefined>)
 target_include_directories(tiercel_shared INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(tiercel_shared PROPERTIES EXPORT_NAME tiercel LINK_DEPENDS ${exports}
