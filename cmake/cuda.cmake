@@ -79,7 +79,8 @@ endif()
 find_library(TIERCEL_CUDA_RUNTIME cudart_static REQUIRED HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES}
   ${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/lib64 ${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/lib)
 
-set_target_properties(tiercel_static PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+set_target_properties(tiercel_static PROPERTIES
+  CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
 if(developing)
   target_compile_options(tiercel_static PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo>)
 endif()
