@@ -13,8 +13,9 @@ extern const struct tc_warp_ops tc_cuda_warp_ops;
 extern const struct tc_vision_ops tc_cuda_vision_ops;
 
 /*
- * Opens a GPU and proves that this build's kernels run on it. The error says why not: no CUDA in
- * the build, no driver, a driver too old, no such GPU, or no code for it. `portable` keeps to the
+ * Opens a GPU and proves that this build's kernels run on it. TIERCEL_ERROR_UNSUPPORTED means that
+ * there is none to use (no CUDA in the build, no driver, no GPU), and TIERCEL_ERROR_DEVICE that one
+ * is there but cannot be used (a driver too old, no code for it). `portable` keeps to the
  * kernels that every supported GPU runs, as TIERCEL_PORTABLE_KERNELS=1 in the environment does.
  */
 tiercel_status tc_cuda_open(tc_device **device, int32_t ordinal, bool portable,

@@ -16,6 +16,8 @@ typedef struct tc_cuda_device {
     bool dependent_launch;        /* a kernel may start before the one in front has ended */
     int32_t shared_per_block;     /* bytes, with opt-in */
     int32_t shared_per_processor; /* bytes */
+    void *driver;                 /* libcuda, from dlopen */
+    void *encode_tensor_map;      /* cuTensorMapEncodeTiled, with `hopper` */
 } tc_cuda_device;
 
 /* Fills `error` from a failed call. */
