@@ -10,14 +10,22 @@
 extern "C" {
 #endif
 
+/* Samples are 8 bits unless stated. Subsampled chroma covers an odd size by rounding up. */
 typedef enum tiercel_format {
     TIERCEL_FORMAT_RGB,
     TIERCEL_FORMAT_BGR,
-    TIERCEL_FORMAT_RGBA,
+    TIERCEL_FORMAT_RGBA, /* alpha is ignored */
     TIERCEL_FORMAT_BGRA,
     TIERCEL_FORMAT_GREY,
-    TIERCEL_FORMAT_NV12,
-    TIERCEL_FORMAT_I420,
+    TIERCEL_FORMAT_NV12,       /* Y; then U and V in pairs, halved both ways */
+    TIERCEL_FORMAT_I420,       /* Y; U; V, halved both ways */
+    TIERCEL_FORMAT_NV21,       /* NV12 with V first */
+    TIERCEL_FORMAT_P010,       /* NV12 with samples in the high bits of little-endian words */
+    TIERCEL_FORMAT_YUYV,       /* one plane; chroma halved across */
+    TIERCEL_FORMAT_UYVY,       /* the same */
+    TIERCEL_FORMAT_I422,       /* Y; U; V, halved across */
+    TIERCEL_FORMAT_I444,       /* Y; U; V */
+    TIERCEL_FORMAT_PLANAR_RGB, /* R; G; B */
 } tiercel_format;
 
 /* How YUV becomes RGB. */
@@ -39,8 +47,8 @@ typedef struct tiercel_frame {
     tiercel_format format;
     tiercel_memory memory;
     int32_t width, height;
-    const void *planes[4];
-    size_t pitches[4]; /* bytes from row to row; 0: packed */
+    const void *planes[4]; /* NULL after the first: straight after the plane before */
+    size_t pitches[4];     /* bytes from row to row; 0: packed */
     tiercel_matrix matrix;
     bool full_range;
     double time; /* seconds; comes back in the result */

@@ -1,4 +1,4 @@
-/* Frames from a video, an image, a folder or a list, decoded into a device's memory. */
+/* Frames from a video, an image, a folder, a list or a camera, decoded into a device's memory. */
 #ifndef TC_MEDIA_SOURCE_H
 #define TC_MEDIA_SOURCE_H
 
@@ -12,16 +12,29 @@ typedef struct tc_source_options {
     int64_t loops;         /* passes over the file, with index and time rising on; 0: one */
     tiercel_matrix matrix; /* overrides a stream's tag */
     int32_t held_frames;   /* the most that the reader holds at once */
+    int32_t decoders;      /* that share one file; 0: chosen; 1: sequential decoding */
+    bool software;         /* keep off the GPU's decoders */
+    bool realtime;         /* pace a video file like a camera, which makes it a live source */
     tc_notifier notifier;
+    /* Called from the source's own thread when a live source comes or goes. May be NULL. */
+    void (*on_connection)(void *user, bool connected, double wall_time);
+    void *user;
 } tc_source_options;
 
 typedef struct tc_source_info {
     int64_t frame_count; /* that will be delivered, as far as is known; 0: unknown */
     double frame_rate;   /* 0 for images */
     bool still;          /* images rather than a video */
+    bool live;           /* frames carry `wall_time` and `dropped` */
 } tc_source_info;
 
-/* The device must outlive the source and its frames. */
+/* Copies a path for display, with any password in it left out. NULL without memory. */
+char *tc_source_label(const char *path);
+
+/*
+ * The device must outlive the source and its frames. A live source opens at once, and then connects
+ * and reconnects by itself.
+ */
 tiercel_status tc_source_open(tc_source **source, tc_device *device, const char *path,
                               const tc_source_options *options, tiercel_error *error);
 tc_source_info tc_source_describe(const tc_source *source);

@@ -1,0 +1,73 @@
+/*
+ * Frames whose device memory is used again, and the pinned memory through which host pixels reach
+ * them. Any thread may use a pool. It grows to the most frames that were held at once.
+ */
+#ifndef TC_MEDIA_FRAME_POOL_H
+#define TC_MEDIA_FRAME_POOL_H
+
+#include "device/frame.h"
+
+#define TC_MAX_FRAME_SIDE 32768
+#define TC_MAX_FRAME_PIXELS (1 << 28)
+
+typedef struct tc_frame_pool tc_frame_pool;
+
+tiercel_status tc_frame_pool_open(tc_frame_pool **pool, tc_device *device, tiercel_error *error);
+
+/* Accepts NULL. Frames that are still held stay valid; the device must outlive them. */
+void tc_frame_pool_close(tc_frame_pool *pool);
+
+tc_device *tc_frame_pool_device(const tc_frame_pool *pool);
+
+/* Refuses an empty frame, or one past the limits above. */
+tiercel_status tc_check_frame_size(int64_t width, int64_t height, tiercel_error *error);
+
+/* A frame like `shape`, whose planes are ignored, for the caller to fill on the device. */
+tiercel_status tc_frame_pool_take(tc_frame_pool *pool, tc_frame **frame, const tc_picture *shape,
+                                  tiercel_error *error);
+
+/* Makes a taken frame ready once the work that is now on the queue has ended. */
+tiercel_status tc_frame_filled(tc_frame *frame, tc_queue *queue, tiercel_error *error);
+
+/* A frame that points at pixels which someone else keeps in the device's memory. */
+tiercel_status tc_frame_pool_borrow(tc_frame_pool *pool, tc_frame **frame,
+                                    const tc_picture *picture, tiercel_error *error);
+
+/* Copies a picture in the device's memory, on the caller's queue. */
+tiercel_status tc_frame_pool_copy(tc_frame_pool *pool, tc_frame **frame, const tc_picture *picture,
+                                  tc_queue *queue, tiercel_error *error);
+
+/* Copies a picture in host memory, which is free again on return. */
+tiercel_status tc_frame_pool_upload(tc_frame_pool *pool, tc_frame **frame,
+                                    const tc_picture *picture, tiercel_error *error);
+
+/* Pinned memory and a queue, lent to one thread. */
+typedef struct tc_stage_buffer {
+    uint8_t *bytes;
+    tc_queue *queue;
+} tc_stage_buffer;
+
+tiercel_status tc_frame_pool_stage(tc_frame_pool *pool, tc_stage_buffer **stage, size_t bytes,
+                                   tiercel_error *error);
+
+/* Work that is still on its queue ends before the buffer is lent again. */
+void tc_frame_pool_unstage(tc_frame_pool *pool, tc_stage_buffer *stage);
+
+/* A frame that the host is writing. Decoders write straight into it. */
+typedef struct tc_canvas {
+    uint8_t *planes[3];
+    int32_t pitches[3];
+    tc_frame *frame;
+    tc_stage_buffer *stage;
+} tc_canvas;
+
+tiercel_status tc_canvas_begin(tc_canvas *canvas, tc_frame_pool *pool, const tc_picture *shape,
+                               tiercel_error *error);
+
+/* Starts the upload. The canvas is spent, also after a failure. */
+tiercel_status tc_canvas_finish(tc_canvas *canvas, tc_frame **frame, tiercel_error *error);
+
+/* Also accepts a canvas that is zeroed or spent. */
+void tc_canvas_discard(tc_canvas *canvas);
+
+#endif

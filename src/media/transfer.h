@@ -1,0 +1,22 @@
+/* Pixels between a caller's memory and frames. */
+#ifndef TC_MEDIA_TRANSFER_H
+#define TC_MEDIA_TRANSFER_H
+
+#include "media/frame_pool.h"
+
+/*
+ * Checks a caller's frame and makes one of ours, with its `time`. Host pixels have been copied by
+ * the time this returns. Device pixels are borrowed until ours is released. The caller's `release`
+ * is never called from here.
+ */
+tiercel_status tc_import_frame(tc_frame_pool *pool, tc_frame **frame, const tiercel_frame *given,
+                               tiercel_error *error);
+
+/*
+ * Writes any frame of the pool's device as packed, upright RGB, and waits for it. `rgb` holds
+ * 3 * tc_upright_width * tc_upright_height bytes.
+ */
+tiercel_status tc_download_rgb(tc_frame_pool *pool, const tc_frame *frame, uint8_t *rgb,
+                               tiercel_error *error);
+
+#endif
