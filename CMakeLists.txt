@@ -22,6 +22,8 @@ include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cuda/")
+file(GLOB tiling CONFIGURE_DEPENDS src/cuda/tiling/*.c) # plain C, tested without a toolkit
+list(APPEND sources ${tiling})
 add_library(tiercel_static STATIC ${sources})
 target_include_directories(tiercel_static PUBLIC include src)
 target_compile_definitions(tiercel_static PRIVATE TC_VERSION="${PROJECT_VERSION}")
@@ -44,7 +46,8 @@ add_library(tiercel::tiercel ALIAS tiercel_shared)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 if(cli_sources)
   add_executable(tiercel ${cli_sources})
-  target_link_libraries(tiercel PRIVATE tiercel_static)
+  target_link_libraries(tiercel PRIVATE
+    $<IF:$<BOOL:${TIERCEL_RELOCATABLE}>,tiercel_shared,tiercel_static> tiercel_dependencies)
   install(TARGETS tiercel)
 endif()
 

@@ -1,0 +1,56 @@
+# A thin front to CMake. docs/building.md describes the targets and the variables.
+PREFIX ?= /usr/local
+VENV ?= build/venv
+FFMPEG ?= build/ffmpeg
+CUDA_TARGETS ?=
+CMAKE_FLAGS ?=
+
+# $(call compile,PRESET,FLAGS). The compiler is looked for only once set-up has run.
+compile = cmake --preset $(1) --log-level=WARNING -DTIERCEL_CUDA_TARGETS='$(CUDA_TARGETS)' $(2) \
+	$(CMAKE_FLAGS) >/dev/null && cmake --build --preset $(1)
+nvcc = $$(scripts/cuda-compiler.sh)
+python = PATH="$(abspath $(VENV))/bin:$(abspath build/mediamtx)/bin:$$PATH" python3
+export VENV
+
+.NOTPARALLEL:
+.PHONY: all demo test test-sanitized lint format install bundle gpu-tests clean
+
+all:
+	@scripts/setup.sh build
+	@$(call compile,release,$(nvcc) -DTIERCEL_TESTS=OFF)
+
+demo: all
+	@scripts/setup.sh demo
+	@demo/run.sh build/tiercel build/demo "$(MODEL)" "$(SOURCE)"
+
+test:
+	@scripts/setup.sh build test
+	@$(call compile,release,$(nvcc) -DTIERCEL_TESTS=ON)
+	@$(python) scripts/run_tests.py build --pytest
+
+test-sanitized:
+	@scripts/setup.sh build test
+	@$(call compile,asan)
+	@$(python) scripts/run_tests.py build/asan --pytest -m 'not slow'
+
+lint:
+	@scripts/setup.sh build test lint
+	@$(call compile,release,$(nvcc) -DTIERCEL_TESTS=ON) --target tiercel_schema
+	@scripts/lint.sh build
+
+format:
+	@scripts/setup.sh lint
+	@scripts/lint.sh --format
+
+install: all
+	@cmake --install build --prefix "$(PREFIX)" --strip
+
+bundle gpu-tests:
+	@scripts/setup.sh build bundle
+	@scripts/build-ffmpeg.sh $(FFMPEG)
+	@$(call compile,bundle,$(nvcc) -DTIERCEL_FFMPEG=$(abspath $(FFMPEG)) \
+		-DTIERCEL_TESTS=$(if $(filter gpu-tests,$@),ON,OFF))
+	@scripts/pack.sh $@ build/bundle build/tiercel-$@.tar.xz
+
+clean:
+	rm -rf build

@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Packs a build of the bundle preset, with every library that it needs but glibc's.
+#
+# usage: pack.sh bundle|gpu-tests BUILD ARCHIVE
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+kind=${1:?usage: pack.sh bundle|gpu-tests BUILD ARCHIVE} build=$2 archive=$3
+largest_bundle=40000000
+
+setting() {
+    sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"
+}
+
+needed_libraries() {
+    ldd "$root"/bin/* | awk '$2 == "=>" && $3 ~ /^\// {print $3}' | sort -u |
+        grep -vE "^$root/|/lib(c|m|mvec|dl|rt|pthread)\.so"
+}
+
+add_licence_of_package() {
+    install -D -m 644 "/usr/share/doc/$1/copyright" "$licences/$1/copyright"
+}
+
+add_libraries() {
+    local library
+    for library in $(needed_libraries); do
+        install -m 644 "$library" "$root/lib"
+        add_licence_of_package "$(dpkg-query -S "*/$(basename "$(realpath "$library")")" | sed 's/:.*//; q')"
+    done
+}
+
+add_licences_of_static_code() {
+    local package toolkit
+    cp -r "$(setting TIERCEL_FFMPEG)/share/licenses/ffmpeg" "$licences"
+    for package in libopenh264-dev libffmpeg-nvenc-dev libstdc++6; do
+        add_licence_of_package $package
+    done
+    # The packages' notices refer to these texts.
+    cp -rL /usr/share/common-licenses "$licences"
+    [[ $(setting TIERCEL_CUDA) == ON ]] || return 0
+    toolkit=$(dirname "$(realpath "$(setting CMAKE_CUDA_COMPILER)")")/..
+    mkdir "$licences/cuda"
+    shopt -s nullglob
+    find "$toolkit"/EULA.tx[t] /usr/share/doc/{cuda-cudart-*,nvidia-cuda-de[v]}/copyrigh[t] \
+        {"$toolkit"/dist-info,build/cuda}/nvidia_cuda_{runtime,cccl}-*.dist-info \
+        \( -iname 'licen[sc]e*' -o -name EULA.txt -o -name copyright \) -type f \
+        -exec cp --backup=numbered -t "$licences/cuda" {} +
+}
+
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+root=$stage/tiercel
+licences=$root/share/licenses
+
+cmake --install "$build" --prefix "$root" --strip --component Unspecified >/dev/null
+sed -i '/^Libs.private/d' "$root/lib/pkgconfig/tiercel.pc" # the static library stays behind
+if [[ $kind == gpu-tests ]]; then
+    cmake --install "$build" --prefix "$root" --strip --component tests >/dev/null
+    install -D -t "$root/scripts" scripts/run_tests.py
+    install -D -t "$root/tests/python" tests/python/*.py
+    cp pyproject.toml "$root"
+fi
+add_libraries
+add_licences_of_static_code
+
+if outside=$(needed_libraries); then
+    echo "pack: the programs would still load these from the host: $outside" >&2
+    exit 1
+fi
+# The test programs each hold the same library, which a long window finds.
+tar -C "$stage" --owner=0 --group=0 --sort=name -c tiercel |
+    xz --lzma2="preset=$([[ $kind == bundle ]] && echo 6 || echo 1),dict=64MiB" >"$archive"
+size=$(stat -c %s "$archive")
+glibc=$(objdump -T "$root"/bin/* "$root"/lib/*.so* | grep -o 'GLIBC_[0-9.]*[0-9]' | sort -V | tail -n 1)
+echo "Wrote $archive: $((size / 1000)) kB, for glibc ${glibc#GLIBC_} and newer"
+if [[ $kind == bundle ]] && ((size > largest_bundle)); then
+    echo "pack: a bundle may take at most $((largest_bundle / 1000000)) MB" >&2
+    exit 1
+fi

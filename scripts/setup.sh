@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Installs what is missing of the system and Python packages that some jobs need.
+#
+# usage: setup.sh JOB...    where a job is build, demo, test, lint, bundle or cuda
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+declare -A system_packages=(
+    [build]="gcc g++ libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
+        libavformat-dev libavcodec-dev libavdevice-dev libswscale-dev libffmpeg-nvenc-dev
+        libjpeg-dev libpng-dev libjansson-dev"
+    [demo]="curl ca-certificates"
+    [test]="libcmocka-dev ffmpeg python3-venv"
+    [lint]="clang-format-14 clang-tidy-14 shellcheck git python3-venv"
+    [bundle]="dpkg-dev nasm xz-utils zlib1g-dev libdav1d-dev libopenh264-dev libcmocka-dev"
+    [cuda]="python3-venv"
+)
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+install_system_packages() {
+    local package missing=()
+    if ! command -v apt-get >/dev/null; then
+        echo "No apt here. If the build fails, install your system's equivalents of: $*"
+        return
+    fi
+    for package in $(printf '%s\n' "$@" | sort -u); do
+        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing system packages: ${missing[*]}"
+    if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+        echo "That needs root, and there is no sudo: have them installed, then try again." >&2
+        return 1
+    fi
+    as_root apt-get -qq update || echo "Some package lists could not be updated; going on."
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_python_packages() {
+    local requirements=scripts/requirements-$1.txt venv=${VENV:-build/venv}
+    cmp -s "$requirements" "$venv/requirements-$1.txt" && return
+    echo "Installing into $venv: $(grep -v '^#' "$requirements" | xargs)"
+    [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$requirements"
+    cp "$requirements" "$venv"
+}
+
+# No distribution packages the server of the RTSP tests. Without it they are skipped.
+install_rtsp_server() {
+    command -v mediamtx >/dev/null || [[ -x build/mediamtx/bin/mediamtx ]] && return
+    command -v micromamba >/dev/null || return 0
+    echo "Installing into build/mediamtx: mediamtx"
+    micromamba create --quiet --yes --prefix "$PWD/build/mediamtx" --channel conda-forge mediamtx
+}
+
+wanted=
+for job; do
+    wanted+=" ${system_packages[$job]:?unknown job $job}"
+done
+# shellcheck disable=SC2086  # one package a word
+install_system_packages $wanted
+
+for job; do
+    if [[ $job == test || $job == lint ]]; then install_python_packages "$job"; fi
+    if [[ $job == test ]]; then install_rtsp_server; fi
+done
