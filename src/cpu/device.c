@@ -6,12 +6,20 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "cpu/cpu.h"
+#include "cpu/threads.h"
+
+typedef struct cpu_device {
+    tc_device base;
+    tc_threads *threads;
+} cpu_device;
 
 struct tc_event {
     double time;
 };
 
 static void close_device(tc_device *device) {
+    if (device)
+        tc_threads_stop(((cpu_device *)device)->threads);
     tc_free(device);
 }
 
@@ -119,21 +127,26 @@ static int32_t usable_cores(void) {
 }
 
 tiercel_status tc_cpu_open(tc_device **opened, int32_t threads, tiercel_error *error) {
-    tc_device *device = *opened = tc_calloc(1, sizeof *device);
-    if (!device)
+    *opened = NULL;
+    cpu_device *cpu = tc_calloc(1, sizeof *cpu);
+    if (!cpu)
         return tc_out_of_memory(error);
+    tc_device *device = &cpu->base;
     device->ops = &ops;
     device->network = &tc_cpu_network_ops;
     device->warp = &tc_cpu_warp_ops;
     device->vision = &tc_cpu_vision_ops;
     device->processors = threads > 0 ? threads : usable_cores();
     (void)snprintf(device->name, sizeof device->name, "CPU, %d threads", device->processors);
-    return TIERCEL_OK;
+    const tiercel_status status = tc_threads_start(&cpu->threads, device->processors, error);
+    if (status == TIERCEL_OK)
+        *opened = device;
+    else
+        tc_free(cpu);
+    return status;
 }
 
 void tc_cpu_parallel(tc_device *device, int64_t count,
                      void (*work)(void *context, int64_t index, int32_t thread), void *context) {
-    (void)device;
-    for (int64_t index = 0; index < count; index++)
-        work(context, index, 0);
+    tc_threads_run(((cpu_device *)device)->threads, count, work, context);
 }

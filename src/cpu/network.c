@@ -6,11 +6,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "cpu/step.h"
+#include "cpu/steps/step.h"
 
 #define PROFILE_ROUNDS 3
-/* The matrix library may read, but never uses, a few bytes beyond an array. */
-#define ARENA_SLACK 256
 
 typedef struct cpu_network {
     tc_network base;
@@ -22,8 +20,10 @@ typedef struct cpu_network {
 
 /* A step goes to the first that takes it. */
 static const tc_cpu_kernel *const kernels[] = {
-    &tc_cpu_selection_kernel,
-    &tc_cpu_plain_kernel,
+    &tc_cpu_depthwise_kernel, &tc_cpu_conv_kernel,      &tc_cpu_pool_kernel,
+    &tc_cpu_resize_kernel,    &tc_cpu_attention_kernel, &tc_cpu_matmul_kernel,
+    &tc_cpu_softmax_kernel,   &tc_cpu_decode_kernel,    &tc_cpu_map_kernel,
+    &tc_cpu_selection_kernel, &tc_cpu_plain_kernel,
 };
 
 static tc_tensor bind_view(const tc_network *network, const tc_view *view) {
@@ -53,7 +53,7 @@ static void *allocate_blocks(size_t count, size_t bytes) {
     size_t total;
     if (__builtin_mul_overflow(count, bytes, &total) || total > SIZE_MAX / 2)
         return NULL;
-    return tc_malloc_aligned(total + ARENA_SLACK);
+    return tc_malloc_aligned(total);
 }
 
 static tiercel_status prepare(cpu_network *network, tiercel_error *error) {
@@ -76,8 +76,7 @@ static void close_network(tc_network *base) {
     if (!network)
         return;
     for (int32_t i = 0; network->steps && i < base->plan->step_count; i++)
-        if (network->steps[i].state)
-            network->steps[i].kernel->release(network->steps[i].state);
+        tc_free(network->steps[i].state);
     tc_free(network->steps);
     tc_free(network->scratch);
     tc_free(base->arena);
@@ -117,7 +116,11 @@ static tiercel_status run_step(const cpu_network *network, int32_t index, int32_
                                tiercel_error *error) {
     step_loop loop = {network, &network->steps[index], sample, false};
     tc_cpu_parallel(network->base.device, loop.step->tasks, run_task, &loop);
-    return loop.failed ? tc_out_of_memory(error) : TIERCEL_OK;
+    if (loop.failed)
+        return tc_fail(error, TIERCEL_ERROR_MEMORY,
+                       "a matrix product of %s failed: oneDNN could not get the memory it needs",
+                       network->base.plan->steps[index].name);
+    return TIERCEL_OK;
 }
 
 static bool covers(int32_t low, int32_t high, int32_t map_size, int32_t size, int32_t margin,

@@ -149,4 +149,57 @@ TC_INLINE void tc_map_element(const tc_operation *operation, int32_t sample, uin
     tc_map_at(operation, from, tc_element_index(&operation->outputs[0], sample, element));
 }
 
+/* The tensors of a map: its inputs, some of which may be absent, and then its output. */
+TC_INLINE tc_layout *tc_map_layout(tc_operation *operation, int32_t i) {
+    return i < TC_STEP_VIEWS ? &operation->inputs[i].layout : &operation->outputs[0].layout;
+}
+
+TC_INLINE void tc_map_swap_axes(tc_operation *operation, int32_t a, int32_t b) {
+    for (int32_t i = 0; i <= TC_STEP_VIEWS; i++) {
+        tc_layout *layout = tc_map_layout(operation, i);
+        const int32_t dim = layout->dims[a], stride = layout->strides[a];
+        layout->dims[a] = layout->dims[b];
+        layout->strides[a] = layout->strides[b];
+        layout->dims[b] = dim;
+        layout->strides[b] = stride;
+    }
+}
+
+/* Whether every tensor steps from the end of axis `inner` straight to the next of `outer`. */
+TC_INLINE bool tc_map_axes_join(tc_operation *operation, int32_t outer, int32_t inner) {
+    for (int32_t i = 0; i <= TC_STEP_VIEWS; i++) {
+        const tc_layout *layout = tc_map_layout(operation, i);
+        if ((i == TC_STEP_VIEWS || operation->inputs[i].data) &&
+            layout->strides[outer] != (int64_t)layout->strides[inner] * layout->dims[inner])
+            return false;
+    }
+    return true;
+}
+
+/* Gives the same map the fewest axes, at least one, in the order of the output's memory. */
+TC_INLINE void tc_map_simplify(tc_operation *operation) {
+    const tc_layout *output = &operation->outputs[0].layout;
+    for (int32_t end = 1; end < output->rank; end++)
+        for (int32_t axis = end; axis && output->strides[axis - 1] < output->strides[axis]; axis--)
+            tc_map_swap_axes(operation, axis - 1, axis);
+    int32_t rank = 0;
+    for (int32_t axis = 0; axis < output->rank; axis++) {
+        if (output->dims[axis] == 1)
+            continue;
+        const bool joins = rank > 0 && tc_map_axes_join(operation, rank - 1, axis);
+        const int32_t dim = output->dims[axis] * (joins ? output->dims[rank - 1] : 1);
+        rank += !joins;
+        for (int32_t i = 0; i <= TC_STEP_VIEWS; i++) {
+            tc_layout *layout = tc_map_layout(operation, i);
+            layout->dims[rank - 1] = dim;
+            layout->strides[rank - 1] = layout->strides[axis];
+        }
+    }
+    for (int32_t i = 0; i <= TC_STEP_VIEWS; i++) {
+        tc_layout *layout = tc_map_layout(operation, i);
+        layout->rank = tc_max(rank, 1);
+        layout->dims[0] = rank ? layout->dims[0] : 1;
+    }
+}
+
 #endif

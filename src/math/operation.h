@@ -47,6 +47,15 @@ TC_INLINE int64_t tc_line_count(const tc_tensor *tensor) {
     return count;
 }
 
+/* Whether all the tensors of a step have this type. */
+TC_INLINE bool tc_is_all(const tc_operation *operation, tc_dtype type) {
+    for (int32_t i = 0; i < TC_STEP_VIEWS; i++)
+        if ((operation->inputs[i].data && operation->inputs[i].layout.type != type) ||
+            (operation->outputs[i].data && operation->outputs[i].layout.type != type))
+            return false;
+    return true;
+}
+
 TC_INLINE bool tc_is_integer(const tc_tensor *tensor) {
     return tensor->layout.type == TC_U8 || tensor->layout.type == TC_I32;
 }

@@ -30,6 +30,12 @@ TC_INLINE bool tc_is_inside(const tc_tensor *image, int32_t y, int32_t x) {
     return y >= 0 && x >= 0 && y < image->layout.dims[TC_Y] && x < image->layout.dims[TC_X];
 }
 
+TC_INLINE bool tc_is_depthwise(const tc_operation *operation) {
+    return operation->kind == TC_STEP_CONV &&
+           operation->as.conv.groups == operation->inputs[0].layout.dims[TC_C] &&
+           operation->as.conv.groups == operation->outputs[0].layout.dims[TC_C];
+}
+
 /* 1 if a convolution's inputs[1] has half the output's size, else 0. */
 TC_INLINE int32_t tc_addend_shift(const tc_operation *operation) {
     const int32_t *addend = operation->inputs[1].layout.dims;

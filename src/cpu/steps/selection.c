@@ -1,6 +1,6 @@
 /* The best candidates of a line, through a heap whose root is the worst one kept so far. */
 #include "math/selection.h"
-#include "cpu/step.h"
+#include "cpu/steps/step.h"
 
 static bool takes(const tc_operation *operation) {
     return operation->kind == TC_STEP_TOP_K || operation->kind == TC_STEP_BEST_ROWS;
@@ -57,4 +57,4 @@ static bool run(const tc_cpu_step *step, int32_t sample, int64_t task, void *scr
     return true;
 }
 
-const tc_cpu_kernel tc_cpu_selection_kernel = {"selection", takes, prepare, run, NULL};
+const tc_cpu_kernel tc_cpu_selection_kernel = {"selection", takes, prepare, run};

@@ -1,6 +1,6 @@
 /* Any step, item by item. */
 #include "math/plain.h"
-#include "cpu/step.h"
+#include "cpu/steps/step.h"
 
 #define ITEMS_PER_TASK 512
 
@@ -23,4 +23,4 @@ static bool run(const tc_cpu_step *step, int32_t sample, int64_t task, void *scr
     return true;
 }
 
-const tc_cpu_kernel tc_cpu_plain_kernel = {"plain", takes, prepare, run, NULL};
+const tc_cpu_kernel tc_cpu_plain_kernel = {"plain", takes, prepare, run};

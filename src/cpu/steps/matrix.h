@@ -1,0 +1,23 @@
+/* Matrix products, on the calling thread alone. */
+#ifndef TC_CPU_STEPS_MATRIX_H
+#define TC_CPU_STEPS_MATRIX_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct tc_matrix {
+    float *data;
+    int64_t pitch;   /* between rows as they are stored; no less than their length */
+    bool transposed; /* of a factor only */
+} tc_matrix;
+
+typedef struct tc_product {
+    int64_t rows, columns, depth;
+    float scale;
+    tc_matrix left, right, result;
+} tc_product;
+
+/* False if the library could not get memory. */
+bool tc_multiply(const tc_product *product);
+
+#endif

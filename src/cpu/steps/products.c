@@ -1,0 +1,116 @@
+/* Attention and matrix products, in bands of rows. */
+#include "cpu/steps/matrix.h"
+#include "cpu/steps/step.h"
+#include "cpu/steps/vector.h"
+
+#define BAND_ROWS 48
+
+typedef struct band {
+    int32_t sample;
+    uint32_t matrix; /* counting over the leading axes */
+    int32_t first_row, rows;
+} band;
+
+static int32_t row_axis(const tc_tensor *tensor) {
+    return tc_max(tensor->layout.rank - 2, 0);
+}
+
+static int32_t row_count(const tc_tensor *tensor) {
+    return tensor->layout.dims[row_axis(tensor)];
+}
+
+static int64_t row_stride(const tc_tensor *tensor) {
+    return tensor->layout.strides[row_axis(tensor)];
+}
+
+static bool has_packed_rows(const tc_tensor *tensor) {
+    return tc_last_stride(tensor) == 1 && row_stride(tensor) >= tc_last_dim(tensor);
+}
+
+static bool has_packed_columns(const tc_tensor *tensor) {
+    return row_stride(tensor) == 1 && tc_last_stride(tensor) >= row_count(tensor);
+}
+
+static tc_matrix matrix_of(const tc_tensor *tensor, const band *part, int32_t first_row) {
+    const int64_t start = tc_leading_index(tensor, part->sample, row_axis(tensor), part->matrix);
+    const bool transposed = !has_packed_rows(tensor);
+    return (tc_matrix){tc_cpu_floats(tensor, start + first_row * row_stride(tensor)),
+                       transposed ? tc_last_stride(tensor) : row_stride(tensor), transposed};
+}
+
+static band band_of(const tc_cpu_step *step, int32_t sample, int64_t task) {
+    const int32_t rows = row_count(&step->operation.outputs[0]);
+    const int32_t bands = tc_ceil_div(rows, BAND_ROWS), first = (int32_t)(task % bands) * BAND_ROWS;
+    return (band){sample, (uint32_t)(task / bands), first, tc_min(BAND_ROWS, rows - first)};
+}
+
+static tiercel_status prepare(tc_cpu_step *step, int32_t threads, tiercel_error *error) {
+    (void)threads, (void)error;
+    const tc_operation *operation = &step->operation;
+    const int32_t rows = row_count(&operation->outputs[0]);
+    step->tasks = tc_line_count(&operation->outputs[0]) / rows * tc_ceil_div(rows, BAND_ROWS);
+    if (operation->kind == TC_STEP_ATTENTION)
+        step->scratch_bytes = (size_t)row_count(&operation->inputs[1]) * BAND_ROWS * sizeof(float);
+    return TIERCEL_OK;
+}
+
+static bool suits_library(const tc_operation *operation) {
+    for (const tc_tensor *input = operation->inputs; input < operation->inputs + 3; input++)
+        if (input->data && (tc_layout_count(&input->layout) == 0 ||
+                            (!has_packed_rows(input) && !has_packed_columns(input))))
+            return false;
+    return has_packed_rows(&operation->outputs[0]) && tc_is_all(operation, TC_F32);
+}
+
+/* Multiplies `left` by the band's matrix of `right`, into the band of the output. */
+static bool multiply_into(const tc_tensor *output, const band *part, tc_matrix left,
+                          const tc_tensor *right) {
+    const tc_product product = {.rows = part->rows,
+                                .columns = tc_last_dim(output),
+                                .depth = row_count(right),
+                                .scale = 1.0f,
+                                .left = left,
+                                .right = matrix_of(right, part, 0),
+                                .result = matrix_of(output, part, part->first_row)};
+    return tc_multiply(&product);
+}
+
+static bool run_matmul(const tc_cpu_step *step, int32_t sample, int64_t task, void *scratch) {
+    (void)scratch;
+    const tc_tensor *inputs = step->operation.inputs;
+    const band part = band_of(step, sample, task);
+    return multiply_into(&step->operation.outputs[0], &part,
+                         matrix_of(&inputs[0], &part, part.first_row), &inputs[1]);
+}
+
+static bool takes_matmul(const tc_operation *operation) {
+    return operation->kind == TC_STEP_MATMUL && suits_library(operation);
+}
+
+const tc_cpu_kernel tc_cpu_matmul_kernel = {"matmul", takes_matmul, prepare, run_matmul};
+
+static bool run_attention(const tc_cpu_step *step, int32_t sample, int64_t task, void *scratch) {
+    const tc_tensor *inputs = step->operation.inputs;
+    const band part = band_of(step, sample, task);
+    const int32_t keys = row_count(&inputs[1]);
+    tc_product scores = {.rows = part.rows,
+                         .columns = keys,
+                         .depth = tc_last_dim(&inputs[0]),
+                         .scale = step->operation.as.attention_scale,
+                         .left = matrix_of(&inputs[0], &part, part.first_row),
+                         .right = matrix_of(&inputs[1], &part, 0),
+                         .result = {scratch, keys, false}};
+    scores.right.transposed = !scores.right.transposed;
+    if (!tc_multiply(&scores))
+        return false;
+    for (int64_t row = 0; row < part.rows; row++)
+        tc_vector_softmax(scores.result.data + row * keys, keys);
+    return multiply_into(&step->operation.outputs[0], &part, scores.result, &inputs[2]);
+}
+
+static bool takes_attention(const tc_operation *operation) {
+    return operation->kind == TC_STEP_ATTENTION && suits_library(operation);
+}
+
+const tc_cpu_kernel tc_cpu_attention_kernel = {"attention", takes_attention, prepare,
+                                               run_attention};

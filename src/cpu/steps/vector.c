@@ -1,0 +1,55 @@
+#include "cpu/steps/vector.h"
+
+#define LANES 8
+
+static float sigmoid(float x) {
+    return 1.0f / (1.0f + tc_vector_exp(-x));
+}
+
+TC_VECTORISED void tc_vector_activate(tc_activation activation, float *values, int64_t count) {
+    switch (activation.kind) {
+    case TC_ACTIVATION_SILU:
+        for (int64_t i = 0; i < count; i++)
+            values[i] *= sigmoid(values[i]);
+        break;
+    case TC_ACTIVATION_SIGMOID:
+        for (int64_t i = 0; i < count; i++)
+            values[i] = sigmoid(values[i]);
+        break;
+    case TC_ACTIVATION_LEAKY_RELU:
+        for (int64_t i = 0; i < count; i++)
+            values[i] = values[i] < 0.0f ? values[i] * activation.slope : values[i];
+        break;
+    case TC_ACTIVATION_NONE:
+        break;
+    }
+}
+
+static float combine(bool largest, float a, float b) {
+    return !largest ? a + b : a > b ? a : b;
+}
+
+/* The largest or the sum, in independent lanes: the compiler may not reorder one running result. */
+static float fold(bool largest, const float *values, int32_t count) {
+    float result = largest ? -INFINITY : 0.0f, lanes[LANES];
+    for (int32_t lane = 0; lane < LANES; lane++)
+        lanes[lane] = result;
+    for (; count >= LANES; count -= LANES, values += LANES)
+#pragma GCC unroll 1
+        for (int32_t lane = 0; lane < LANES; lane++)
+            lanes[lane] = combine(largest, lanes[lane], values[lane]);
+    for (int32_t i = 0; i < count; i++)
+        result = combine(largest, result, values[i]);
+    for (int32_t lane = 0; lane < LANES; lane++)
+        result = combine(largest, result, lanes[lane]);
+    return result;
+}
+
+TC_VECTORISED void tc_vector_softmax(float *values, int32_t count) {
+    const float largest = fold(true, values, count);
+    for (int32_t i = 0; i < count; i++)
+        values[i] = tc_vector_exp(values[i] - largest);
+    const float scale = 1.0f / fold(false, values, count);
+    for (int32_t i = 0; i < count; i++)
+        values[i] *= scale;
+}
