@@ -1,0 +1,300 @@
+/* Convolutions on every backend. An argument selects tests by name, with * as a wildcard. */
+#include "support/step_case.h"
+
+typedef struct conv_shape {
+    int32_t outputs, size, stride, groups;
+} conv_shape;
+
+static int32_t any_channels(step_case *test) {
+    if (case_one_in(test, 4))
+        return case_pick(test, 1, 3, 5, 12, 20, 34, 51, 85, 100, 255);
+    return case_pick(test, 8, 16, 16, 24, 32, 32, 40, 48, 64, 64, 80, 96, 128, 128, 160, 192, 256,
+                     384, 512, 768);
+}
+
+/* The reference and the CPU's FP16 path are slow, so sizes shrink as the layers get wider. */
+static tc_view sized_input(step_case *test, int32_t channels, double products_per_pixel) {
+    const double budget = test->device->is_gpu ? 2e8 : test->plan.precision == TC_F16 ? 4e5 : 1e7;
+    const double side = sqrt(budget / (products_per_pixel + 100.0 * channels) / test->batch);
+    const int32_t most = tc_clamp((int32_t)side, 3, 70);
+    const int32_t height = case_int(test, most / 3 + 1, most);
+    const int32_t width = case_int(test, most / 3 + 1, most);
+    if (channels == 3 && case_one_in(test, 2))
+        return case_pixels(test, height, width);
+    return case_image(test, height, width, channels);
+}
+
+static tc_window window_of(int32_t size, int32_t stride) {
+    const int32_t pad = (size - 1) / 2;
+    return (tc_window){{size, size}, {stride, stride}, {1, 1}, {pad, pad}};
+}
+
+static int32_t output_size(const tc_window *window, const tc_view *input, int axis, int32_t after) {
+    const int32_t reach = (window->size[axis] - 1) * window->dilation[axis] + 1;
+    const int32_t padded = input->layout.dims[axis] + window->pad[axis] + after;
+    return tc_max(padded - reach, 0) / window->stride[axis] + 1;
+}
+
+static tc_step *add_windowed(step_case *test, tc_view input, conv_shape shape, tc_window window,
+                             int32_t pad_after) {
+    const int32_t *dims = input.layout.dims;
+    const int32_t depth = window.size[0] * window.size[1] * dims[TC_C] / shape.groups;
+    const float limit = 3.0f / sqrtf((float)depth) / (input.layout.type == TC_U8 ? 255.0f : 1.0f);
+    tc_step *step = case_step(test, TC_STEP_CONV);
+    tc_conv *conv = &step->as.conv;
+    *conv = (tc_conv){.window = window, .groups = shape.groups};
+    conv->activation.kind = case_one_in(test, 2) ? TC_ACTIVATION_SILU : case_int(test, 0, 3);
+    conv->activation.slope = case_one_in(test, 2) ? 0.1f : 0.0f;
+    conv->weights = case_weights(test, (int64_t)depth * shape.outputs, limit);
+    conv->bias = case_weights(test, shape.outputs, 1.0f);
+    const int32_t height = output_size(&window, &input, 0, pad_after);
+    step->inputs[0] = input;
+    step->outputs[0] =
+        case_image(test, height, output_size(&window, &input, 1, pad_after), shape.outputs);
+    case_label(test, " [%s%dx%dx%d -> %d k%dx%d s%d,%d d%d p%d,%d,%d g%d act%d]",
+               input.layout.type == TC_U8 ? "u8 " : "", dims[0], dims[1], dims[2], shape.outputs,
+               window.size[0], window.size[1], window.stride[0], window.stride[1],
+               window.dilation[0], window.pad[0], window.pad[1], pad_after, shape.groups,
+               conv->activation.kind);
+    return step;
+}
+
+static tc_step *add_conv(step_case *test, tc_view input, conv_shape shape) {
+    return add_windowed(test, input, shape, window_of(shape.size, shape.stride),
+                        (shape.size - 1) / 2);
+}
+
+static void add_padding_term(step_case *test, tc_step *step) {
+    const int32_t *size = step->as.conv.window.size;
+    step->as.conv.padding_term =
+        case_weights(test, (int64_t)size[0] * size[1] * step->outputs[0].layout.dims[TC_C], 0.5f);
+    case_label(test, " padding_term");
+}
+
+static void add_options(step_case *test, tc_step *step) {
+    const int32_t *dims = step->outputs[0].layout.dims;
+    if (case_one_in(test, 4)) {
+        const int32_t repeat = dims[0] % 2 || dims[1] % 2 || case_one_in(test, 4) ? 1 : 2;
+        step->inputs[1] = case_image(test, dims[0] / repeat, dims[1] / repeat, dims[2]);
+        case_label(test, " addend/%d", repeat);
+    }
+    if (step->inputs[2].buffer == TC_NONE && case_one_in(test, 3)) {
+        step->inputs[2] = case_image(test, dims[0], dims[1], dims[2]);
+        case_label(test, " residual");
+    }
+    if (step->as.conv.window.size[0] > 1 && case_one_in(test, 6))
+        add_padding_term(test, step);
+}
+
+/* Every second row and column of an image, as a transposed convolution's parts use. */
+static void interleave(step_case *test, tc_view *view) {
+    const tc_layout dense = view->layout;
+    *view = case_image(test, dense.dims[0] * 2, dense.dims[1] * 2, dense.dims[2]);
+    for (int axis = 0; axis < 2; axis++) {
+        view->offset += (int64_t)case_int(test, 0, 1) * view->layout.strides[axis];
+        view->layout.dims[axis] /= 2;
+        view->layout.strides[axis] *= 2;
+    }
+    case_label(test, " interleaved");
+}
+
+static tc_view input_for(step_case *test, int32_t channels, conv_shape shape) {
+    return sized_input(test, channels,
+                       (double)channels * shape.outputs * shape.size * shape.size /
+                           (shape.groups * shape.stride * shape.stride));
+}
+
+static void build_common(step_case *test, int32_t index) {
+    const int32_t channels = any_channels(test);
+    const conv_shape shape = {any_channels(test), index % 3 ? 3 : 1, index % 3 == 2 ? 2 : 1, 1};
+    tc_step *step = add_conv(test, input_for(test, channels, shape), shape);
+    add_options(test, step);
+    if (case_one_in(test, 8))
+        interleave(test, &step->outputs[0]);
+}
+
+static void build_unusual(step_case *test, int32_t index) {
+    static const int32_t sizes[] = {1, 2, 2, 3, 5, 7};
+    conv_shape shape = {tc_min(any_channels(test), 160), sizes[index % 6], 1, 1};
+    shape.stride = case_pick(test, 1, 1, 2);
+    int32_t channels = tc_min(any_channels(test), 192);
+    tc_window window = window_of(shape.size, shape.stride);
+    window.pad[0] = case_int(test, 0, shape.size / 2);
+    window.pad[1] = case_int(test, 0, shape.size / 2);
+    if (index % 7 == 4)
+        window.dilation[0] = window.dilation[1] = 2;
+    if (index % 7 == 5)
+        window =
+            (tc_window){{1, shape.size}, {case_int(test, 1, 3), 1}, {1, 1}, {0, window.pad[1]}};
+    if (index % 7 == 6) {
+        shape.groups = case_int(test, 2, 4);
+        channels = tc_round_up(channels, 2 * shape.groups);
+        shape.outputs = tc_round_up(shape.outputs, shape.groups);
+    }
+    const tc_view input = input_for(test, channels, shape);
+    tc_step *step = add_windowed(test, input, shape, window, case_int(test, 0, shape.size / 2));
+    add_options(test, step);
+    if (case_one_in(test, 3))
+        interleave(test, &step->outputs[0]);
+    if (input.layout.type != TC_U8 && case_one_in(test, 6))
+        interleave(test, &step->inputs[0]);
+}
+
+/* An upsampled addend needs even sizes. */
+static void build_upsampled(step_case *test, int32_t index) {
+    const int32_t height = case_int(test, 1, 10), width = case_int(test, 1, 10);
+    const conv_shape shape = {case_pick(test, 20, 64, 128), index % 4 ? 1 : 3, 1, 1};
+    tc_step *step =
+        add_conv(test, case_image(test, height * 2, width * 2, case_pick(test, 24, 64)), shape);
+    step->inputs[1] = case_image(test, height, width, shape.outputs);
+    case_label(test, " addend/2");
+}
+
+static tc_step *add_stem(step_case *test, int32_t outputs, int32_t size) {
+    const int32_t most = test->device->is_gpu ? 40 : 10, unit = case_pick(test, 4, 4, 4, 2, 1);
+    const int32_t height = case_int(test, 4, most) * unit, width = case_int(test, 4, most) * unit;
+    tc_step *step =
+        add_conv(test, case_pixels(test, height, width), (conv_shape){outputs, size, 2, 1});
+    if (case_one_in(test, 3))
+        add_padding_term(test, step);
+    return step;
+}
+
+static void build_stem(step_case *test, int32_t index) {
+    add_stem(test, case_pick(test, 8, 16, 16, 24, 32, 48, 64, 80, 96), index % 3 ? 3 : 6);
+}
+
+static void build_depthwise(step_case *test, int32_t index) {
+    const int32_t channels = any_channels(test);
+    const conv_shape shape = {channels, 3 + index % 3 * 2, case_pick(test, 1, 1, 2), channels};
+    tc_window window = window_of(shape.size, shape.stride);
+    window.pad[index % 2] -= case_one_in(test, 5);
+    tc_view input = input_for(test, channels, shape);
+    if (input.layout.type == TC_U8)
+        input = case_image(test, 9, 10, channels);
+    tc_step *step = add_windowed(test, input, shape, window, shape.size / 2);
+    add_options(test, step);
+    if (case_one_in(test, 8))
+        interleave(test, &step->outputs[0]);
+}
+
+typedef enum pair_kind {
+    PAIR_3X3_1X1,
+    PAIR_1X1_1X1,
+    PAIR_BOTTLENECK,
+    PAIR_DEPTHWISE_1X1,
+    PAIR_STEM_3X3,
+} pair_kind;
+
+static void add_pair(step_case *test, pair_kind kind, int32_t stride) {
+    const bool depthwise = kind == PAIR_DEPTHWISE_1X1, stem = kind == PAIR_STEM_3X3;
+    const bool bottleneck = kind == PAIR_BOTTLENECK;
+    const int32_t channels = case_pick(test, 16, 24, 32, 32, 48, 64, 64, 80, 128, 256);
+    const int32_t middle = depthwise ? channels : case_pick(test, 8, 16, 32, 51, 64, 64, 80, 128);
+    const int32_t outputs = bottleneck ? channels : case_pick(test, 1, 4, 32, 32, 51, 64, 80, 128);
+    const conv_shape first = {middle, kind == PAIR_1X1_1X1 ? 1 : 3, stride,
+                              depthwise ? channels : 1};
+    const conv_shape second = {outputs, bottleneck || stem ? 3 : 1, stem ? 2 : 1, 1};
+    tc_step *head =
+        stem ? add_stem(test, case_pick(test, 16, 16, 32), stride == 1 ? 3 : 6)
+             : add_conv(test, sized_input(test, channels, 12.0 * channels * middle), first);
+    if (kind <= PAIR_1X1_1X1 && case_one_in(test, 3))
+        add_options(test, head);
+    head->sole_reader = 1;
+    tc_step *tail = add_conv(test, head->outputs[0], second);
+    if (bottleneck)
+        tail->inputs[2] = head->inputs[0];
+    if (case_one_in(test, 3))
+        add_options(test, tail);
+    test->tolerance *= 2;
+}
+
+static void build_pair(step_case *test, int32_t index) {
+    const pair_kind kind = index % 5;
+    add_pair(test, kind, kind != PAIR_BOTTLENECK && kind != PAIR_1X1_1X1 && index % 3 == 0 ? 2 : 1);
+}
+
+static void build_demand(step_case *test, int32_t index) {
+    const int32_t channels = case_pick(test, 16, 32, 64, 80, 128);
+    const conv_shape shapes[] = {{64, 3, 1, 1}, {51, 1, 1, 1}, {channels, 3, 1, channels}};
+    if (index % 2)
+        add_pair(test, index / 2 % 4, 1);
+    else
+        add_conv(test, input_for(test, channels, shapes[index % 3]), shapes[index % 3]);
+    const int32_t *dims = test->steps[0].outputs[0].layout.dims;
+    const int32_t map = case_pick(test, 0, 1, TC_PROTOTYPE_MAP);
+    const int32_t scale = map == TC_PROTOTYPE_MAP ? case_int(test, 1, 2) : 1;
+    case_demand(test, map, dims[0] * scale, dims[1] * scale, case_int(test, 0, 2));
+}
+
+/* Layers of real networks, with more tiles than a GPU has processors. */
+static const struct {
+    int32_t batch, side, channels;
+    conv_shape shape;
+} large_layers[] = {
+    {3, 160, 16, {16, 3, 1, 1}},  {2, 160, 32, {64, 3, 2, 1}},     {4, 80, 64, {64, 3, 1, 1}},
+    {5, 80, 96, {64, 1, 1, 1}},   {32, 20, 64, {80, 3, 1, 1}},     {6, 40, 128, {256, 3, 2, 1}},
+    {9, 20, 512, {256, 1, 1, 1}}, {2, 20, 512, {384, 3, 1, 1}},    {2, 640, 3, {16, 3, 2, 1}},
+    {8, 80, 80, {80, 3, 1, 80}},  {32, 20, 128, {128, 3, 1, 128}},
+};
+
+static void build_large(step_case *test, int32_t index) {
+    const int32_t side = large_layers[index].side, channels = large_layers[index].channels;
+    test->capacity = test->batch = large_layers[index].batch;
+    add_conv(test,
+             channels == 3 ? case_pixels(test, side, side) : case_image(test, side, side, channels),
+             large_layers[index].shape);
+}
+
+/* On the CPU, FP16 runs the plain arithmetic that the GPU falls back on: fewer cases do. */
+static void run_both(void **state, int32_t count, void (*build)(step_case *, int32_t)) {
+    const test_backend backend = *(const test_backend *)*state;
+    run_cases(state, TC_F16, backend == BACKEND_CPU ? count / 3 : count, build);
+    if (backend != BACKEND_CUDA_PORTABLE)
+        run_cases(state, TC_F32, backend == BACKEND_CPU ? count : count / 2, build);
+}
+
+static void common(void **state) {
+    run_both(state, 90, build_common);
+}
+
+static void unusual(void **state) {
+    run_both(state, 63, build_unusual);
+}
+
+static void upsampled(void **state) {
+    run_both(state, 8, build_upsampled);
+}
+
+static void stem(void **state) {
+    run_both(state, 24, build_stem);
+}
+
+static void depthwise(void **state) {
+    run_both(state, 48, build_depthwise);
+}
+
+static void pair(void **state) {
+    run_both(state, 50, build_pair);
+}
+
+static void demand(void **state) {
+    run_both(state, 32, build_demand);
+}
+
+static void large(void **state) {
+    run_cases(state, TC_F16, sizeof large_layers / sizeof *large_layers, build_large);
+}
+
+#define ON_ALL(test) ON_BOTH(test), ON_CUDA_PORTABLE(test)
+
+int main(int count, char **arguments) {
+    const struct CMUnitTest tests[] = {
+        ON_ALL(common), ON_ALL(unusual),    ON_ALL(upsampled),
+        ON_ALL(stem),   ON_BOTH(depthwise), ON_ALL(pair),
+        ON_ALL(demand), ON_CUDA(large),     ON_CUDA_PORTABLE(large),
+    };
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
