@@ -8,7 +8,11 @@
 #include <tiercel/result.h>
 
 #include "device/frame.h"
+#include "math/merge_job.h"
 #include "vision/model.h"
+
+#define TC_MAX_MODELS 64
+#define TC_MAX_SLICES 4096 /* of one frame, for one model */
 
 typedef enum tc_mask_rule {
     TC_MASKS_LOGITS,
@@ -30,14 +34,6 @@ typedef struct tc_model_use {
     bool full_frame; /* beside the slices */
     bool on_crops;   /* of what the model before it found */
 } tc_model_use;
-
-typedef enum tc_merge_rule {
-    TC_MERGE_GREEDY_NMM,
-    TC_MERGE_NMM,
-    TC_MERGE_NMS,
-    TC_MERGE_NONE,
-    TC_MERGE_SEAMS, /* joins only the fragments that a slice's edge has cut */
-} tc_merge_rule;
 
 typedef struct tc_analyzer_options {
     const tc_model_use *models;

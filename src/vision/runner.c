@@ -1,0 +1,292 @@
+#include "vision/runner.h"
+
+#include "base/alloc.h"
+#include "vision/outputs.h"
+
+#define SPARE_SAMPLES 2
+#define PATIENCE 8 /* batches of another size before a lane changes over to it */
+
+tiercel_status tc_runner_size(tc_runner *runner, int32_t width, int32_t height, int32_t *index,
+                              tiercel_error *error) {
+    for (*index = 0; (size_t)*index < runner->size_count; ++*index)
+        if (runner->sizes[*index].input[0] == width && runner->sizes[*index].input[1] == height)
+            return TIERCEL_OK;
+    if (!tc_reserve(&runner->sizes, &runner->size_capacity, runner->size_count + 1,
+                    sizeof *runner->sizes))
+        return tc_out_of_memory(error);
+    const tc_model *model = runner->use.model;
+    tc_input_size size = {.input = {width, height}};
+    TC_TRY(
+        tc_model_compile(&size.plan, model, width, height, runner->precision, runner->head, error));
+    const tiercel_status status = tc_check_outputs(model, size.plan, error);
+    if (status != TIERCEL_OK) {
+        tc_plan_free(size.plan);
+        return status;
+    }
+    if (model->task == TC_TASK_SEGMENT) {
+        tc_predictions shapes;
+        tc_find_predictions(&shapes, model, size.plan, NULL);
+        size.prototypes[0] = shapes.prototypes.layout.dims[TC_X];
+        size.prototypes[1] = shapes.prototypes.layout.dims[TC_Y];
+    }
+    runner->sizes[runner->size_count++] = size;
+    return TIERCEL_OK;
+}
+
+/* As many pixels as 32 passes at 640x640 fill any GPU, if the arenas fit a quarter of its memory. */
+static int32_t choose_batch(const tc_runner *runner, int32_t model_count) {
+    const tc_input_size *size = &runner->sizes[0];
+    if (!runner->device->is_gpu)
+        return 1;
+    const double by_pixels = 32.0 * 640 * 640 / size->input[0] / size->input[1];
+    const double by_memory = (double)runner->device->memory_bytes / 4 / model_count / TC_MAX_LANES /
+                             (double)(size->plan->arena_bytes + 1);
+    return (int32_t)fmax(fmin(fmin(by_pixels, by_memory), runner->use.on_crops ? 64 : 32), 1);
+}
+
+/* Classes are counted through all models, and take the number of an earlier model's namesake. */
+static int32_t label_of(const tc_analyzer_options *options, int32_t index, int32_t class_id) {
+    const char *name = options->models[index].model->names[class_id];
+    int32_t first = 0;
+    for (int32_t i = 0; i < index; first += options->models[i++].model->class_count) {
+        const tc_model *model = options->models[i].model;
+        for (int32_t tried = 0; tried < model->class_count; tried++) {
+            const int32_t other = (class_id + tried) % model->class_count; /* its own place first */
+            if (strcmp(model->names[other], name) == 0)
+                return first + other;
+        }
+    }
+    return first + class_id;
+}
+
+static tiercel_status upload_labels(tc_runner *runner, const tc_analyzer_options *options,
+                                    tiercel_error *error) {
+    const tc_model_use *use = &options->models[runner->index];
+    const int32_t count = use->model->class_count;
+    const size_t bytes = (size_t)count * sizeof(int32_t);
+    tc_device *device = runner->device;
+    TC_TRY(tc_block_reserve(&runner->labels, device, TC_MEMORY_DEVICE, bytes, error));
+    int32_t *labels = tc_malloc(bytes, 1);
+    if (!labels)
+        return tc_out_of_memory(error);
+    memset(labels, 0xff, bytes);
+    for (int32_t i = 0; i < (use->class_count ? use->class_count : count); i++) {
+        const int32_t class_id = use->class_count ? use->classes[i] : i;
+        if (class_id >= 0 && class_id < count)
+            labels[class_id] = label_of(options, runner->index, class_id);
+    }
+    tc_queue *queue = runner->lanes[0].queue;
+    tiercel_status status = tc_copy_bytes(device, queue, runner->labels.data, labels, bytes, error);
+    if (status == TIERCEL_OK)
+        status = device->ops->queue_finish(device, queue, error);
+    tc_free(labels);
+    return status;
+}
+
+static size_t carve_scratch(const tc_runner *runner, char *base, tc_detect_job *job) {
+    const size_t batch = (size_t)runner->batch, objects = (size_t)runner->rule.max_objects;
+    tc_carver carver = {base, 0};
+    TC_CARVE(&carver, job->keys, batch * (size_t)runner->most_anchors);
+    TC_CARVE(&carver, job->cells, batch * TC_DEMANDED_CELLS);
+    TC_CARVE(&carver, job->kept, batch * objects);
+    TC_CARVE(&carver, job->seen,
+             batch * (size_t)tc_seen_capacity(&runner->rule, runner->most_anchors));
+    TC_CARVE(&carver, job->patch_counts, batch);
+    TC_CARVE(&carver, job->patches, batch * objects);
+    return carver.bytes;
+}
+
+/* The model's own size is its largest, so what suffices for that suffices for all. */
+static tiercel_status prepare_detector(tc_runner *runner, const tc_analyzer_options *options,
+                                       tiercel_error *error) {
+    const tc_model_use *use = &runner->use;
+    const tc_plan *plan = runner->sizes[0].plan;
+    tc_detect_job job;
+    tc_find_predictions(&job.predictions, use->model, plan, NULL);
+    runner->most_anchors = job.predictions.anchor_count;
+    const int32_t rows = plan->head.level_count ? plan->head.best_rows : 0;
+    TC_TRY(upload_labels(runner, options, error));
+    runner->rule = (tc_detect_rule){
+        .confidence = fmaxf(use->confidence, 0),
+        .iou = use->iou,
+        .max_objects =
+            tc_clamp(use->max_objects, 1, tc_min(rows ? rows : runner->most_anchors, TC_MAX_CANDIDATES)),
+        .end_to_end = rows > 0 || job.predictions.kind == TC_PREDICTION_ROWS,
+        .agnostic = use->agnostic,
+        .oriented = use->model->task == TC_TASK_ORIENTED,
+        .sigmoid_masks = use->masks == TC_MASKS_SIGMOID,
+        .keypoint_count = use->model->task == TC_TASK_POSE ? use->model->keypoint_count : 0,
+        .labels = (const int32_t *)runner->labels.data,
+    };
+    for (int32_t i = 0; i < runner->lane_count; i++)
+        TC_TRY(tc_block_reserve(&runner->lanes[i].scratch, runner->device, TC_MEMORY_DEVICE,
+                                carve_scratch(runner, NULL, &job), error));
+    return TIERCEL_OK;
+}
+
+static tiercel_status open_network(tc_runner *runner, tc_network **network, int32_t size,
+                                   int32_t capacity, tiercel_error *error) {
+    tc_network *opened = NULL;
+    TC_TRY(runner->device->network->open(runner->device, &opened, runner->sizes[size].plan, capacity,
+                                         error));
+    *network = opened;
+    return TIERCEL_OK;
+}
+
+static void close_network(tc_runner *runner, tc_network **network) {
+    if (*network)
+        runner->device->network->close(*network);
+    *network = NULL;
+}
+
+tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
+                              const tc_analyzer_options *options, int32_t index,
+                              tiercel_error *error) {
+    const tc_model *model = options->models[index].model;
+    runner->device = device;
+    runner->use = options->models[index];
+    runner->use.classes = NULL;
+    runner->index = index;
+    runner->precision = options->precision;
+    runner->head = options->dense ? TC_HEAD_DENSE : TC_HEAD_DEMAND;
+    runner->lane_count =
+        device->is_gpu && options->slots > 1 && !runner->use.on_crops ? TC_MAX_LANES : 1;
+    int32_t size;
+    TC_TRY(tc_runner_size(runner, model->width, model->height, &size, error));
+    runner->batch = options->batch ? options->batch : choose_batch(runner, options->model_count);
+    for (int32_t i = 0; i < runner->lane_count; i++) {
+        tc_lane *lane = &runner->lanes[i];
+        TC_TRY(device->ops->queue_create(device, &lane->queue, error));
+        if (!model->adapts)
+            TC_TRY(open_network(runner, &lane->network, size, runner->batch, error));
+    }
+    return tc_runner_classifies(runner) ? TIERCEL_OK : prepare_detector(runner, options, error);
+}
+
+void tc_runner_drain(tc_runner *runner) {
+    for (int32_t i = 0; i < runner->lane_count; i++)
+        if (runner->lanes[i].queue)
+            (void)runner->device->ops->queue_finish(runner->device, runner->lanes[i].queue, NULL);
+}
+
+void tc_runner_close(tc_runner *runner) {
+    tc_device *device = runner->device;
+    if (!device)
+        return;
+    tc_runner_drain(runner);
+    for (int32_t i = 0; i < runner->lane_count; i++) {
+        close_network(runner, &runner->lanes[i].network);
+        tc_block_free(&runner->lanes[i].scratch, device);
+        device->ops->queue_destroy(device, runner->lanes[i].queue);
+    }
+    for (size_t i = 0; i < runner->size_count; i++) {
+        close_network(runner, &runner->sizes[i].spare);
+        device->ops->event_destroy(device, runner->sizes[i].spare_idle);
+        tc_plan_free(runner->sizes[i].plan);
+    }
+    tc_free(runner->sizes);
+    tc_block_free(&runner->labels, device);
+}
+
+tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count, tc_lane **taken,
+                              tiercel_error *error) {
+    tc_lane *lane = *taken = &runner->lanes[runner->next_lane];
+    runner->next_lane = (runner->next_lane + 1) % runner->lane_count;
+    if (lane->network && lane->network->plan == runner->sizes[commonest].plan) {
+        lane->misses = 0;
+        return TIERCEL_OK;
+    }
+    lane->misses += count > SPARE_SAMPLES ? count : 0;
+    if (lane->network && lane->misses <= (int64_t)PATIENCE * runner->batch)
+        return TIERCEL_OK;
+    lane->misses = 0;
+    TC_TRY(runner->device->ops->queue_finish(runner->device, lane->queue, error));
+    close_network(runner, &lane->network);
+    return open_network(runner, &lane->network, commonest, runner->batch, error);
+}
+
+static tiercel_status enqueue_classifier(const tc_runner *runner, tc_queue *queue,
+                                         const tc_network *network, const tc_pass_list *batch,
+                                         tiercel_error *error) {
+    const tc_classify_job job = {tc_find_class_scores(network),
+                                 runner->use.model->output == TC_OUTPUT_LOGITS, batch->count,
+                                 batch->reports};
+    return runner->device->vision->classify(runner->device, queue, &job, error);
+}
+
+static void describe_job(const tc_runner *runner, const tc_lane *lane, const tc_network *network,
+                         const tc_pass_list *batch, tc_detect_job *job) {
+    tc_find_predictions(&job->predictions, runner->use.model, network->plan, network);
+    if (runner->use.masks == TC_MASKS_OFF)
+        job->predictions.prototypes.data = NULL;
+    job->rule = runner->rule;
+    if (tc_ranks_pairs(job))
+        job->rule.max_objects = tc_min(job->rule.max_objects, network->plan->head.best_rows);
+    job->count = batch->count;
+    job->passes = batch->passes;
+    job->reports = batch->reports;
+    job->key_counts = batch->key_counts;
+    job->store = *batch->store;
+    carve_scratch(runner, lane->scratch.data, job);
+}
+
+static tiercel_status enqueue_detector(const tc_runner *runner, const tc_lane *lane,
+                                       tc_network *network, const tc_pass_list *batch,
+                                       tiercel_error *error) {
+    tc_device *device = runner->device;
+    tc_detect_job job;
+    describe_job(runner, lane, network, batch, &job);
+    const bool on_demand = job.predictions.kind == TC_PREDICTION_HEAD;
+    const tc_demand cells = {job.cells, job.key_counts, TC_DEMANDED_CELLS};
+    const tc_demand patches = {job.patches, job.patch_counts, job.rule.max_objects};
+    TC_TRY(device->vision->select(device, lane->queue, &job, error));
+    if (on_demand)
+        TC_TRY(device->network->run(network, lane->queue, TC_STAGE_ANCHORS, job.count, &cells, error));
+    TC_TRY(device->vision->detect(device, lane->queue, &job, error));
+    if (!job.predictions.prototypes.data)
+        return TIERCEL_OK;
+    if (on_demand)
+        TC_TRY(device->network->run(network, lane->queue, TC_STAGE_MASKS, job.count, &patches, error));
+    return device->vision->paint(device, lane->queue, &job, error);
+}
+
+static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *lane,
+                                      tc_network *network, const tc_pass_list *list,
+                                      tiercel_error *error) {
+    tc_device *device = runner->device;
+    const tc_tensor input = tc_network_tensor(network, &network->plan->input);
+    const tc_filter filter =
+        runner->use.model->fit == TC_FIT_CROP ? TC_FILTER_ANTIALIASED : TC_FILTER_LINEAR;
+    for (int32_t first = 0; first < list->count; first += network->capacity) {
+        const tc_pass_list batch = {list->size,
+                                    tc_min(list->count - first, network->capacity),
+                                    list->jobs + first,
+                                    list->passes + first,
+                                    list->key_counts + first,
+                                    list->reports + first,
+                                    list->store};
+        TC_TRY(device->warp->warp(device, lane->queue, batch.jobs, batch.count, filter, &input, error));
+        TC_TRY(device->network->run(network, lane->queue, TC_STAGE_TRUNK, batch.count, NULL, error));
+        TC_TRY(tc_runner_classifies(runner)
+                   ? enqueue_classifier(runner, lane->queue, network, &batch, error)
+                   : enqueue_detector(runner, lane, network, &batch, error));
+    }
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_runner_enqueue(tc_runner *runner, tc_lane *lane, const tc_pass_list *list,
+                                 tiercel_error *error) {
+    tc_device *device = runner->device;
+    tc_input_size *size = &runner->sizes[list->size];
+    if (lane->network->plan == size->plan)
+        return enqueue_batches(runner, lane, lane->network, list, error);
+    if (!size->spare_idle)
+        TC_TRY(device->ops->event_create(device, &size->spare_idle, false, error));
+    if (size->spare)
+        TC_TRY(device->ops->queue_wait(device, lane->queue, size->spare_idle, error));
+    else
+        TC_TRY(open_network(runner, &size->spare, list->size, tc_min(SPARE_SAMPLES, runner->batch),
+                            error));
+    TC_TRY(enqueue_batches(runner, lane, size->spare, list, error));
+    return device->ops->event_record(device, size->spare_idle, lane->queue, error);
+}

@@ -1,0 +1,81 @@
+/*
+ * One model on a device: its plans, and up to two lanes, each a queue with a network, so that one
+ * batch's thin kernels overlap the other's wide ones however many batches are in flight.
+ */
+#ifndef TC_VISION_RUNNER_H
+#define TC_VISION_RUNNER_H
+
+#include "device/vision.h"
+#include "device/warp.h"
+#include "vision/analyzer.h"
+#include "vision/block.h"
+
+#define TC_MAX_LANES 2
+
+typedef struct tc_lane {
+    tc_queue *queue;
+    tc_network *network; /* for whole batches of one size */
+    int64_t misses;      /* passes by which another size has been the commoner */
+    tc_block scratch;
+} tc_lane;
+
+/* An input size. Where it is not a lane's, a network for a few samples serves both lanes. */
+typedef struct tc_input_size {
+    int32_t input[2], prototypes[2];
+    tc_plan *plan;
+    tc_network *spare;
+    tc_event *spare_idle;
+} tc_input_size;
+
+typedef struct tc_runner {
+    tc_device *device;
+    tc_model_use use; /* without its list of classes */
+    int32_t index, batch;
+    tc_dtype precision;
+    tc_head_mode head;
+    tc_detect_rule rule;
+    int32_t most_anchors;
+    tc_block labels;
+    tc_lane lanes[TC_MAX_LANES];
+    int32_t lane_count, next_lane;
+    tc_input_size *sizes;
+    size_t size_count, size_capacity;
+    tc_store_use needs; /* the most that a store has had to hold, with room to spare */
+} tc_runner;
+
+/* Passes of one input size, and where their results go. */
+typedef struct tc_pass_list {
+    int32_t size, count;
+    const tc_warp_job *jobs;
+    tc_pass *passes;
+    int32_t *key_counts;
+    tc_pass_report *reports;
+    const tc_detection_store *store;
+} tc_pass_list;
+
+/* Opens the options' model `index` in a zeroed runner. Close it also after a failure. */
+tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
+                              const tc_analyzer_options *options, int32_t index,
+                              tiercel_error *error);
+void tc_runner_close(tc_runner *runner);
+
+/* Waits for its queues, and ignores their errors. */
+void tc_runner_drain(tc_runner *runner);
+
+/* Gives the index into `sizes`, compiling on first sight. */
+tiercel_status tc_runner_size(tc_runner *runner, int32_t width, int32_t height, int32_t *size,
+                              tiercel_error *error);
+
+/* Takes the next lane for passes of which `count` have the commonest size. */
+tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count, tc_lane **lane,
+                              tiercel_error *error);
+
+/* Enqueues all from pixels to painted detections, in as many batches as it takes. */
+tiercel_status tc_runner_enqueue(tc_runner *runner, tc_lane *lane, const tc_pass_list *list,
+                                 tiercel_error *error);
+
+static inline bool tc_runner_classifies(const tc_runner *runner) {
+    return runner->use.model->task == TC_TASK_CLASSIFY;
+}
+
+#endif
