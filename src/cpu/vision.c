@@ -104,8 +104,9 @@ static void detect_pass(void *context, int64_t index, int32_t thread) {
     tc_key *keys = job->keys + index * job->predictions.anchor_count;
     tc_candidate *kept = job->kept + index * job->rule.max_objects;
     qsort(keys, (size_t)key_count, sizeof *keys, by_falling_key);
-    const int32_t count = tc_ranks_pairs(job) ? keep_best_pairs(job, sample, keys, key_count, kept)
-                                              : keep_unsuppressed(job, sample, keys, key_count, kept);
+    const int32_t count = tc_ranks_pairs(job)
+                              ? keep_best_pairs(job, sample, keys, key_count, kept)
+                              : keep_unsuppressed(job, sample, keys, key_count, kept);
     tc_tally tally;
     tc_store_pass(job, sample, count, &tally);
 }
@@ -145,7 +146,7 @@ static void blend_row(const brush *brush, int32_t y, float *row) {
             high = level_at(brush, y, taps.high);
             held = taps;
         }
-        row[x] = tc_blend(low, high, taps.weight);
+        row[x] = tc_mask_blend(low, high, taps.weight);
     }
 }
 
@@ -165,7 +166,8 @@ static void paint_rows(const brush *brush, const tc_pass *pass, const int32_t pa
             held = taps;
         }
         for (int32_t x = 0; x < TC_TILE; x++)
-            words[x] |= (uint32_t)(tc_blend(above[x], below[x], taps.weight) > 0) << (y % TC_TILE);
+            words[x] |= (uint32_t)(tc_mask_blend(above[x], below[x], taps.weight) > 0)
+                        << (y % TC_TILE);
     }
 }
 

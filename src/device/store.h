@@ -35,8 +35,9 @@ TC_TEAM void tc_place_kept(const tc_detect_job *job, int32_t sample, int32_t cou
     const int64_t value_count = tc_value_count(rule);
     float *values = job->store.values + (int64_t)tally->first_detection * value_count;
     TC_TEAM_FOR(i, count) {
-        tc_detection detection = tc_place_candidate(
-            rule, pass, &kept[i], job->predictions.prototypes.data != NULL, values + i * value_count);
+        tc_detection detection =
+            tc_place_candidate(rule, pass, &kept[i], job->predictions.prototypes.data != NULL,
+                               values + i * value_count);
         tc_reserve_mask(job, sample, &detection, tally);
         job->store.detections[tally->first_detection + (uint64_t)i] = detection;
     }
@@ -159,7 +160,8 @@ TC_TEAM void tc_rank_classes(const tc_classify_job *job, int32_t sample) {
             continue;
         report->not_finite = !first.finite;
         report->top_classes[rank] = best.class_id;
-        report->top_scores[rank] = job->logits ? expf(best.value - first.value) / total : best.value;
+        report->top_scores[rank] =
+            job->logits ? expf(best.value - first.value) / total : best.value;
     }
 }
 

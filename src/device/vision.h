@@ -115,9 +115,11 @@ typedef struct tc_vision_ops {
                               tiercel_error *error);
 } tc_vision_ops;
 
-/* Rotated NMS remembers the candidates that it has suppressed, too. */
+/* An end-to-end head notes its best anchors, and rotated NMS even those that it suppresses. */
 TC_INLINE int32_t tc_seen_capacity(const tc_detect_rule *rule, int32_t anchor_count) {
-    return rule->oriented && !rule->end_to_end ? tc_min(anchor_count, TC_MAX_CANDIDATES) : 0;
+    if (rule->end_to_end)
+        return rule->max_objects;
+    return rule->oriented ? tc_min(anchor_count, TC_MAX_CANDIDATES) : 0;
 }
 
 /* An end-to-end head may give one anchor under several classes. */

@@ -84,8 +84,8 @@ TC_INLINE void tc_box_covariance(float width, float height, float angle, float c
 TC_INLINE float tc_probiou(const float a[3], const float b[3], float dx, float dy) {
     const float epsilon = 1e-7f, xx = a[0] + b[0], yy = a[1] + b[1], xy = a[2] + b[2];
     const float determinant = xx * yy - xy * xy;
-    const float own = tc_greater(a[0] * a[1] - a[2] * a[2], 0.0f) *
-                      tc_greater(b[0] * b[1] - b[2] * b[2], 0.0f);
+    const float own =
+        tc_greater(a[0] * a[1] - a[2] * a[2], 0.0f) * tc_greater(b[0] * b[1] - b[2] * b[2], 0.0f);
     const float apart =
         (yy * dx * dx + xx * dy * dy - 2.0f * xy * dx * dy) / (4.0f * (determinant + epsilon));
     const float unlike = 0.5f * logf(determinant / (4.0f * sqrtf(own) + epsilon) + epsilon);

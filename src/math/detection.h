@@ -4,7 +4,9 @@
 
 #include "math/candidate.h"
 
-#define TC_TILE 32 /* a mask is stored in tiles of this many columns, each a word of as many rows */
+#define TC_TILE                                                                                    \
+    32 /* a mask is stored in tiles of this many columns, each a word of as many rows              \
+        */
 
 /* The prototypes' pixels that are not padding, along one axis. */
 typedef struct tc_mask_axis {

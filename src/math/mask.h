@@ -56,7 +56,7 @@ TC_INLINE float tc_mask_level(const tc_detect_rule *rule, float logit) {
     return rule->sigmoid_masks ? tc_sigmoid(logit) - 0.5f : logit;
 }
 
-TC_INLINE float tc_blend(float low, float high, float weight) {
+TC_INLINE float tc_mask_blend(float low, float high, float weight) {
     return (1.0f - weight) * low + weight * high;
 }
 

@@ -21,7 +21,7 @@ enum {
 };
 
 typedef enum tc_merge_step {
-    TC_MERGING_CLAIMS,     /* SAHI's rules within a model */
+    TC_MERGING_CLAIMS,    /* SAHI's rules within a model */
     TC_MERGING_SEAMS,     /* our rule within a model */
     TC_MERGING_FRAGMENTS, /* the same again, for what is still cut */
     TC_MERGING_MODELS,
@@ -147,7 +147,8 @@ TC_TEAM void tc_begin_step(tc_merger *merger, tc_merge_step step) {
 }
 
 TC_TEAM bool tc_is_transitive(const tc_merger *merger, const tc_merge_entry *entry) {
-    return merger->step == TC_MERGING_CLAIMS && merger->job->rule == TC_MERGE_NMM && !entry->oriented;
+    return merger->step == TC_MERGING_CLAIMS && merger->job->rule == TC_MERGE_NMM &&
+           !entry->oriented;
 }
 
 /* The first match that claims an entry: under NMM any better one, otherwise only a leader. */
@@ -170,7 +171,8 @@ TC_TEAM void tc_claim(const tc_merger *merger) {
     for (bool open = true; open;) {
         TC_TEAM_FOR(i, merger->count) {
             tc_merge_entry *entry = &merger->entries[i];
-            entry->choice = entry->owner == TC_UNDECIDED ? tc_find_claimant(merger, i) : entry->owner;
+            entry->choice =
+                entry->owner == TC_UNDECIDED ? tc_find_claimant(merger, i) : entry->owner;
         }
         tc_team_sync();
         open = false;
@@ -222,8 +224,8 @@ TC_TEAM void tc_pick_partners(const tc_merger *merger, int32_t index) {
             entries[best].owner = index;
             best = TC_NOBODY;
         }
-        const float fit =
-            seams ? tc_agreement(merger, entry, match) : tc_box_overlap(entry->box, match->box, true);
+        const float fit = seams ? tc_agreement(merger, entry, match)
+                                : tc_box_overlap(entry->box, match->box, true);
         if (best == TC_NOBODY || fit > best_fit ||
             (fit == best_fit && tc_precedes(merger, other, best))) {
             best = other;
@@ -417,7 +419,8 @@ TC_TEAM void tc_merge_scene(const tc_merge_job *job, int32_t index) {
     bool unfinished = false;
     for (int32_t step = TC_MERGING_CLAIMS; step <= TC_MERGING_MODELS;) {
         const bool runs = step == TC_MERGING_FRAGMENTS ? unfinished : wanted[step];
-        unfinished = runs && tc_run_merge_step(&merger, (tc_merge_step)step) && tc_at_seams(&merger);
+        unfinished =
+            runs && tc_run_merge_step(&merger, (tc_merge_step)step) && tc_at_seams(&merger);
         step = unfinished ? TC_MERGING_FRAGMENTS : step + 1;
     }
     TC_TEAM_FOR(i, count) {

@@ -51,7 +51,8 @@ static tiercel_status add_model(tc_analyzer *analyzer, tc_device *device,
     const int32_t parent = on_crops ? parent_of(options, index) : TC_NONE;
     if (on_crops && parent == TC_NONE)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
-                       "model %d runs on crops, so put a model that finds objects before it", index);
+                       "model %d runs on crops, so put a model that finds objects before it",
+                       index);
     tc_group *group = group_for(analyzer, device, options, parent);
     tc_runner *runner = &analyzer->runners[analyzer->runner_count++];
     group->runners[group->runner_count++] = runner;
@@ -121,7 +122,8 @@ int32_t tc_analyzer_frames_that_fit(const tc_analyzer *analyzer, const tc_pictur
     for (int32_t i = 0; i < group->runner_count; i++) {
         const tc_runner *runner = group->runners[i];
         const int32_t passes = tc_max(tc_count_passes(runner, whole_of(picture), NULL), 1);
-        wanted = tc_max(wanted, tc_min(runner->batch, LEAST_SLICED_BATCHES * runner->batch / passes));
+        wanted =
+            tc_max(wanted, tc_min(runner->batch, LEAST_SLICED_BATCHES * runner->batch / passes));
         allowed = tc_min(allowed, MOST_SLICED_BATCHES * runner->batch / passes);
     }
     return tc_clamp(allowed, 1, wanted);

@@ -24,6 +24,7 @@ typedef struct tc_carver {
 
 void *tc_carve(tc_carver *carver, size_t count, size_t size);
 
-#define TC_CARVE(carver, array, count) ((array) = tc_carve(carver, (size_t)(count), sizeof *(array)))
+#define TC_CARVE(carver, array, count)                                                             \
+    ((array) = tc_carve(carver, (size_t)(count), sizeof *(array)))
 
 #endif

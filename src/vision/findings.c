@@ -126,7 +126,8 @@ static tiercel_status gather(tc_reader *reader, const tc_round *round, int32_t s
         if (part->firsts[subject] == part->firsts[subject + 1])
             tc_count_passes(part->runner, round->subjects[subject].region, error);
         TC_TRY(error->status);
-        for (int32_t pass = part->firsts[subject]; pass < part->firsts[subject + 1]; pass++, passes++)
+        for (int32_t pass = part->firsts[subject]; pass < part->firsts[subject + 1];
+             pass++, passes++)
             TC_TRY(add_pass(reader, part, tc_part_report(part, pass), findings, error));
     }
     const size_t count = findings->object_count;

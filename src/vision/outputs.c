@@ -22,12 +22,10 @@ static void find_head(tc_predictions *predictions, const tc_head *head, const tc
     for (int32_t i = 0; i < head->level_count; i++) {
         const tc_head_level *level = &head->levels[i];
         const int32_t *dims = level->classes.layout.dims;
-        predictions->levels[i] = (tc_level){tensor_of(network, &level->boxes),
-                                            tensor_of(network, &level->classes),
-                                            tensor_of(network, &level->extras),
-                                            level->stride,
-                                            predictions->anchor_count,
-                                            dims[TC_X]};
+        predictions->levels[i] =
+            (tc_level){tensor_of(network, &level->boxes),  tensor_of(network, &level->classes),
+                       tensor_of(network, &level->extras), level->stride,
+                       predictions->anchor_count,          dims[TC_X]};
         predictions->anchor_count += dims[TC_Y] * dims[TC_X];
     }
     if (head->prototypes.buffer != TC_NONE)
@@ -68,8 +66,9 @@ static void find_table(tc_predictions *predictions, const tc_model *model, const
     predictions->head = (tc_head_rule){.class_count = model->class_count,
                                        .extra_count = model->extra_count,
                                        .keypoint_dims = model->keypoint_dims};
-    predictions->table = pick_axes(tensor_of(network, &plan->outputs[0]), 2,
-                                   model->output == TC_OUTPUT_ANCHORS ? fields_first : anchors_first);
+    predictions->table =
+        pick_axes(tensor_of(network, &plan->outputs[0]), 2,
+                  model->output == TC_OUTPUT_ANCHORS ? fields_first : anchors_first);
     predictions->anchor_count = predictions->table.layout.dims[0];
     if (predictions->kind == TC_PREDICTION_CELLS)
         find_cells(predictions, plan);

@@ -30,11 +30,11 @@ int32_t tc_count_passes(const tc_runner *runner, tc_rect region, tiercel_error *
     const int64_t slices = tc_grid_count(&grid);
     if (slices <= TC_MAX_SLICES)
         return (int32_t)slices + (slices > 1 && runner->use.full_frame);
-    tc_set_error(error, TIERCEL_ERROR_LIMIT,
-                 "%dx%d pixels make %lld slices of %dx%d, and the limit is %d; use a larger --slice "
-                 "or a smaller --overlap",
-                 region.width, region.height, (long long)slices, grid.size[0], grid.size[1],
-                 TC_MAX_SLICES);
+    tc_set_error(
+        error, TIERCEL_ERROR_LIMIT,
+        "%dx%d pixels make %lld slices of %dx%d, and the limit is %d; use a larger --slice "
+        "or a smaller --overlap",
+        region.width, region.height, (long long)slices, grid.size[0], grid.size[1], TC_MAX_SLICES);
     return 0;
 }
 

@@ -33,7 +33,8 @@ tiercel_status tc_runner_size(tc_runner *runner, int32_t width, int32_t height, 
     return TIERCEL_OK;
 }
 
-/* As many pixels as 32 passes at 640x640 fill any GPU, if the arenas fit a quarter of its memory. */
+/* As many pixels as 32 passes at 640x640 fill any GPU, if the arenas fit a quarter of its memory.
+ */
 static int32_t choose_batch(const tc_runner *runner, int32_t model_count) {
     const tc_input_size *size = &runner->sizes[0];
     if (!runner->device->is_gpu)
@@ -109,8 +110,8 @@ static tiercel_status prepare_detector(tc_runner *runner, const tc_analyzer_opti
     runner->rule = (tc_detect_rule){
         .confidence = fmaxf(use->confidence, 0),
         .iou = use->iou,
-        .max_objects =
-            tc_clamp(use->max_objects, 1, tc_min(rows ? rows : runner->most_anchors, TC_MAX_CANDIDATES)),
+        .max_objects = tc_clamp(use->max_objects, 1,
+                                tc_min(rows ? rows : runner->most_anchors, TC_MAX_CANDIDATES)),
         .end_to_end = rows > 0 || job.predictions.kind == TC_PREDICTION_ROWS,
         .agnostic = use->agnostic,
         .oriented = use->model->task == TC_TASK_ORIENTED,
@@ -127,8 +128,8 @@ static tiercel_status prepare_detector(tc_runner *runner, const tc_analyzer_opti
 static tiercel_status open_network(tc_runner *runner, tc_network **network, int32_t size,
                                    int32_t capacity, tiercel_error *error) {
     tc_network *opened = NULL;
-    TC_TRY(runner->device->network->open(runner->device, &opened, runner->sizes[size].plan, capacity,
-                                         error));
+    TC_TRY(runner->device->network->open(runner->device, &opened, runner->sizes[size].plan,
+                                         capacity, error));
     *network = opened;
     return TIERCEL_OK;
 }
@@ -241,12 +242,14 @@ static tiercel_status enqueue_detector(const tc_runner *runner, const tc_lane *l
     const tc_demand patches = {job.patches, job.patch_counts, job.rule.max_objects};
     TC_TRY(device->vision->select(device, lane->queue, &job, error));
     if (on_demand)
-        TC_TRY(device->network->run(network, lane->queue, TC_STAGE_ANCHORS, job.count, &cells, error));
+        TC_TRY(
+            device->network->run(network, lane->queue, TC_STAGE_ANCHORS, job.count, &cells, error));
     TC_TRY(device->vision->detect(device, lane->queue, &job, error));
     if (!job.predictions.prototypes.data)
         return TIERCEL_OK;
     if (on_demand)
-        TC_TRY(device->network->run(network, lane->queue, TC_STAGE_MASKS, job.count, &patches, error));
+        TC_TRY(
+            device->network->run(network, lane->queue, TC_STAGE_MASKS, job.count, &patches, error));
     return device->vision->paint(device, lane->queue, &job, error);
 }
 
@@ -265,8 +268,10 @@ static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *la
                                     list->key_counts + first,
                                     list->reports + first,
                                     list->store};
-        TC_TRY(device->warp->warp(device, lane->queue, batch.jobs, batch.count, filter, &input, error));
-        TC_TRY(device->network->run(network, lane->queue, TC_STAGE_TRUNK, batch.count, NULL, error));
+        TC_TRY(device->warp->warp(device, lane->queue, batch.jobs, batch.count, filter, &input,
+                                  error));
+        TC_TRY(
+            device->network->run(network, lane->queue, TC_STAGE_TRUNK, batch.count, NULL, error));
         TC_TRY(tc_runner_classifies(runner)
                    ? enqueue_classifier(runner, lane->queue, network, &batch, error)
                    : enqueue_detector(runner, lane, network, &batch, error));
