@@ -65,11 +65,11 @@ __attribute__((flatten)) static void linear_tile(const warp_tile *tile, const tc
 __attribute__((flatten)) static void antialiased_tile(const warp_tile *tile,
                                                       const tc_sampler *sampler) {
     const tc_stretch across = tc_warp_across(tile->job), down = tc_warp_down(tile->job);
-    tc_window columns[TILE_WIDTH], rows;
+    tc_kernel columns[TILE_WIDTH], rows;
     for (int32_t x = 0; x < tile->area.width; x++)
-        tc_window_init(&columns[x], &across, tile->area.x + x);
+        tc_kernel_init(&columns[x], &across, tile->area.x + x);
     for (int32_t y = 0; y < tile->area.height; y++) {
-        tc_window_init(&rows, &down, tile->area.y + y);
+        tc_kernel_init(&rows, &down, tile->area.y + y);
         for (int32_t x = 0; rows.count && x < tile->area.width; x++)
             if (columns[x].count)
                 store(tile, x, y,

@@ -85,27 +85,27 @@ TC_INLINE uint32_t tc_linear_pixel(const tc_sampler *sampler, tc_sampler_kind ki
 #define TC_WINDOW_KEPT 33 /* weights; enough for shrinking 16 times */
 
 /* The source rows or columns under the antialiasing triangle of one of the output. */
-typedef struct tc_window {
+typedef struct tc_kernel {
     double centre, slope, sum;
     int32_t start, count; /* within the source stretch; no count outside the target */
     int32_t weights[TC_WINDOW_KEPT];
-} tc_window;
+} tc_kernel;
 
-TC_INLINE double tc_window_height(const tc_window *window, int32_t index) {
+TC_INLINE double tc_kernel_height(const tc_kernel *window, int32_t index) {
     const double distance = window->start + index - window->centre + 0.5;
     return fmax(0.0, 1.0 - fabs(tc_unfused_product(distance, window->slope)));
 }
 
-TC_INLINE int32_t tc_window_compute_weight(const tc_window *window, int32_t index) {
-    return (int32_t)(0.5 + tc_window_height(window, index) / window->sum * (1 << TC_WINDOW_BITS));
+TC_INLINE int32_t tc_kernel_compute_weight(const tc_kernel *window, int32_t index) {
+    return (int32_t)(0.5 + tc_kernel_height(window, index) / window->sum * (1 << TC_WINDOW_BITS));
 }
 
-TC_INLINE int32_t tc_window_weight(const tc_window *window, int32_t index) {
+TC_INLINE int32_t tc_kernel_weight(const tc_kernel *window, int32_t index) {
     return index < TC_WINDOW_KEPT ? window->weights[index]
-                                  : tc_window_compute_weight(window, index);
+                                  : tc_kernel_compute_weight(window, index);
 }
 
-TC_INLINE void tc_window_init(tc_window *window, const tc_stretch *stretch, int32_t output) {
+TC_INLINE void tc_kernel_init(tc_kernel *window, const tc_stretch *stretch, int32_t output) {
     window->count = 0;
     if (!tc_stretch_covers(stretch, output))
         return;
@@ -118,9 +118,9 @@ TC_INLINE void tc_window_init(tc_window *window, const tc_stretch *stretch, int3
         tc_min((int32_t)(window->centre + reach + 0.5), stretch->source_length) - window->start;
     window->sum = 0;
     for (int32_t i = 0; i < window->count; i++)
-        window->sum += tc_window_height(window, i);
+        window->sum += tc_kernel_height(window, i);
     for (int32_t i = 0; i < tc_min(window->count, TC_WINDOW_KEPT); i++)
-        window->weights[i] = tc_window_compute_weight(window, i);
+        window->weights[i] = tc_kernel_compute_weight(window, i);
 }
 
 TC_INLINE void tc_weigh_in(tc_rgb *sum, tc_rgb pixel, int32_t weight) {
@@ -139,7 +139,7 @@ TC_INLINE tc_rgb tc_round_weighed(tc_rgb sum) {
 
 /* `left` and `top` are the starts of the source stretches. Each row is rounded on its own. */
 TC_INLINE uint32_t tc_antialiased_pixel(const tc_sampler *sampler, int32_t left, int32_t top,
-                                        const tc_window *columns, const tc_window *rows) {
+                                        const tc_kernel *columns, const tc_kernel *rows) {
     tc_rgb sum = {0, 0, 0};
     for (int32_t y = 0; y < rows->count; y++) {
         const tc_offsets row = tc_axis_offsets(&sampler->y, top + rows->start + y);
@@ -147,9 +147,9 @@ TC_INLINE uint32_t tc_antialiased_pixel(const tc_sampler *sampler, int32_t left,
         for (int32_t x = 0; x < columns->count; x++) {
             const tc_offsets column = tc_axis_offsets(&sampler->x, left + columns->start + x);
             tc_weigh_in(&line, tc_read_pixel(sampler, TC_SAMPLER_GENERAL, &column, &row),
-                        tc_window_weight(columns, x));
+                        tc_kernel_weight(columns, x));
         }
-        tc_weigh_in(&sum, tc_round_weighed(line), tc_window_weight(rows, y));
+        tc_weigh_in(&sum, tc_round_weighed(line), tc_kernel_weight(rows, y));
     }
     return tc_pack_rgb(tc_round_weighed(sum));
 }

@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(THREADS, 6)
 // One pixel a thread: each reads a whole window, so the stores do not matter.
 __global__ void __launch_bounds__(THREADS)
     warp_antialiased(const tc_warp_job *__restrict__ jobs, const Output output) {
-    __shared__ tc_window columns[LANES], rows[WARPS];
+    __shared__ tc_kernel columns[LANES], rows[WARPS];
     const tc_warp_job *job = &jobs[blockIdx.z];
     const tc_rect tile = tile_of_block(LANES, WARPS);
     const int x = tile.x + threadIdx.x, y = tile.y + threadIdx.y;
@@ -134,9 +134,9 @@ __global__ void __launch_bounds__(THREADS)
     if (tc_warp_touches(job, tile)) {
         const tc_stretch across = tc_warp_across(job), down = tc_warp_down(job);
         if (threadIdx.y == 0)
-            tc_window_init(&columns[threadIdx.x], &across, x);
+            tc_kernel_init(&columns[threadIdx.x], &across, x);
         else if (threadIdx.y == 1 && threadIdx.x < WARPS)
-            tc_window_init(&rows[threadIdx.x], &down, tile.y + threadIdx.x);
+            tc_kernel_init(&rows[threadIdx.x], &down, tile.y + threadIdx.x);
         tc_sampler sampler;
         tc_sampler_init(&sampler, &job->picture);
         __syncthreads();
