@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 declare -A system_packages=(
     [build]="gcc g++ libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
         libavformat-dev libavcodec-dev libavdevice-dev libswscale-dev libffmpeg-nvenc-dev
-        libjpeg-dev libpng-dev libjansson-dev"
+        libjpeg-dev libpng-dev libjansson-dev libdnnl-dev"
     [demo]="curl ca-certificates"
     [test]="libcmocka-dev ffmpeg python3-venv"
     [lint]="clang-format-14 clang-tidy-14 shellcheck git python3-venv"

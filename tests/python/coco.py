@@ -21,11 +21,12 @@ def as_result(item, kind):
 
 
 def evaluate(labels, records, kind):
-    """The finished COCOeval over the records' photos. Classes count the categories by id."""
+    """The COCOeval of the records' labelled photos. Classes count the categories by id."""
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO(labels)
         categories = sorted(truth.getCatIds())
         ids = {image["file_name"]: image["id"] for image in truth.dataset["images"]}
+        records = [record for record in records if Path(record["source"]).name in ids]
         images = [ids[Path(record["source"]).name] for record in records]
         results = [
             {"image_id": image, "category_id": categories[item["class"]], "score": item["score"]}
