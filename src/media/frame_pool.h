@@ -29,10 +29,6 @@ tiercel_status tc_frame_pool_take(tc_frame_pool *pool, tc_frame **frame, const t
 /* Makes a taken frame ready once the work that is now on the queue has ended. */
 tiercel_status tc_frame_filled(tc_frame *frame, tc_queue *queue, tiercel_error *error);
 
-/* A frame that points at pixels which someone else keeps in the device's memory. */
-tiercel_status tc_frame_pool_borrow(tc_frame_pool *pool, tc_frame **frame,
-                                    const tc_picture *picture, tiercel_error *error);
-
 /* Copies a picture in the device's memory, on the caller's queue. */
 tiercel_status tc_frame_pool_copy(tc_frame_pool *pool, tc_frame **frame, const tc_picture *picture,
                                   tc_queue *queue, tiercel_error *error);

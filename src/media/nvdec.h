@@ -17,4 +17,23 @@ typedef struct tc_nvdec_codec {
 tiercel_status tc_nvdec_describe(tc_device *device, tc_nvdec_codec codecs[TC_NVDEC_CODECS],
                                  tiercel_error *error);
 
+struct AVBufferRef;
+struct AVCodec;
+struct AVCodecParameters;
+
+/* How many of the GPU's decoders can take a stream. If none can, fails with the reason. */
+tiercel_status tc_nvdec_units_for(tc_device *device, const struct AVCodecParameters *stream,
+                                  int32_t *units, tiercel_error *error);
+
+/* FFmpeg's decoder for a codec that the GPU may take, or NULL. */
+const struct AVCodec *tc_nvdec_decoder(int codec_id);
+
+/* Whether frames of this FFmpeg pixel format come out of the GPU's decoder as they do in software.
+ */
+bool tc_nvdec_gives(int pixel_format);
+
+/* An FFmpeg device on the GPU's primary context, whose work goes on `queue`. */
+tiercel_status tc_nvdec_wrap_device(struct AVBufferRef **wrapped, tc_device *device,
+                                    tc_queue *queue, tiercel_error *error);
+
 #endif

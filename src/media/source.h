@@ -14,7 +14,6 @@ typedef struct tc_source_options {
     int32_t held_frames;   /* the most that the reader holds at once */
     int32_t decoders;      /* that share one file; 0: chosen; 1: sequential decoding */
     bool software;         /* keep off the GPU's decoders */
-    bool realtime;         /* pace a video file like a camera, which makes it a live source */
     tc_notifier notifier;
     /* Called from the source's own thread when a live source comes or goes. May be NULL. */
     void (*on_connection)(void *user, bool connected, double wall_time);
@@ -27,6 +26,9 @@ typedef struct tc_source_info {
     bool still;          /* images rather than a video */
     bool live;           /* frames carry `wall_time` and `dropped` */
 } tc_source_info;
+
+/* An rtsp:// address, a /dev/video camera, or `-` unless standard input is a file. */
+bool tc_source_is_live(const char *path);
 
 /* Copies a path for display, with any password in it left out. NULL without memory. */
 char *tc_source_label(const char *path);
@@ -42,7 +44,8 @@ tc_source_info tc_source_describe(const tc_source *source);
 /*
  * Sleeps until the next frame is on its way to the device, or gives TIERCEL_END. `name` is the
  * path that the frame came from, valid until the next call; each file of a folder or list counts
- * its frames from 0. An error concerns one file: read on, and the other files or the end follow.
+ * its frames from 0. An error concerns one file, which it names: read on, and the other files or
+ * the end follow.
  */
 tiercel_status tc_source_read(tc_source *source, tc_frame **frame, const char **name,
                               tiercel_error *error);

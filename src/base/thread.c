@@ -1,0 +1,35 @@
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/thread.h"
+
+void tc_cond_init(pthread_cond_t *cond) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+bool tc_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, double deadline) {
+    if (deadline > 1e12) /* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions) */
+        return pthread_cond_wait(cond, lock) == 0;
+    const double whole = floor(deadline);
+    const struct timespec until = {(time_t)whole, (long)((deadline - whole) * 1e9)};
+    return pthread_cond_timedwait(cond, lock, &until) != ETIMEDOUT;
+}
+
+tiercel_status tc_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                               void *argument, tiercel_error *error) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const int failure = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT, "cannot start a thread: %s", strerror(failure));
+    pthread_setname_np(*thread, name);
+    return TIERCEL_OK;
+}

@@ -1,0 +1,20 @@
+/* What kind of thing a source's path names. */
+#ifndef TC_MEDIA_ADDRESS_H
+#define TC_MEDIA_ADDRESS_H
+
+#include <stdbool.h>
+
+typedef enum tc_address_kind {
+    TC_ADDRESS_FILE,
+    TC_ADDRESS_STANDARD_INPUT,
+    TC_ADDRESS_RTSP,
+    TC_ADDRESS_CAMERA,
+    TC_ADDRESS_OTHER_URL,
+} tc_address_kind;
+
+tc_address_kind tc_address_kind_of(const char *path);
+
+/* Whether the name ends in a dot and one of a comma-separated list, in either case. */
+bool tc_has_extension(const char *path, const char *extensions);
+
+#endif

@@ -1,0 +1,39 @@
+/* The kinds of source behind source.h, which itself sees to `max_frames`. */
+#ifndef TC_MEDIA_READER_H
+#define TC_MEDIA_READER_H
+
+#include "media/frame_pool.h"
+#include "media/listing.h"
+#include "media/source.h"
+
+/* The first member of each kind. The calls are those of source.h. */
+typedef struct tc_reader {
+    tiercel_status (*read)(struct tc_reader *reader, tc_frame **frame, const char **name,
+                           tiercel_error *error);
+    void (*interrupt)(struct tc_reader *reader);
+    void (*close)(struct tc_reader *reader);
+    tc_source_info info;
+} tc_reader;
+
+/* All of it outlives the reader. In the options, `every` and `loops` are at least 1. */
+typedef struct tc_reader_setup {
+    tc_frame_pool *pool;
+    const char *path, *label;
+    const tc_source_options *options;
+} tc_reader_setup;
+
+/* After a failure, a reader that is not NULL must still be closed. */
+tiercel_status tc_open_video(tc_reader **reader, const tc_reader_setup *setup,
+                             tiercel_error *error);
+tiercel_status tc_open_files(tc_reader **reader, const tc_reader_setup *setup,
+                             const tc_listing *listing, tiercel_error *error);
+
+/* How many of `count` frames are delivered over all passes; 0 if that is unknown or too many. */
+static inline int64_t tc_delivered_frames(int64_t count, const tc_source_options *options) {
+    int64_t all;
+    if (count <= 0 || __builtin_mul_overflow(count, options->loops, &all))
+        return 0;
+    return (all - 1) / options->every + 1;
+}
+
+#endif
