@@ -1,12 +1,6 @@
 /* Memory, streams and events on a GPU. */
 #include "cuda/memory.h"
 
-/* A call that frees has no way to fail; this keeps its error from being blamed on a later one. */
-static void ignore(cudaError_t code) {
-    if (code != cudaSuccess)
-        (void)cudaGetLastError();
-}
-
 static tiercel_status alloc(tc_device *device, void **memory, size_t bytes, tc_memory_kind kind,
                             tiercel_error *error) {
     *memory = NULL;
@@ -18,7 +12,7 @@ static tiercel_status alloc(tc_device *device, void **memory, size_t bytes, tc_m
             : cudaHostAlloc(memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
     if (code != cudaErrorMemoryAllocation)
         return tc_cuda_status(code, "allocating memory", error);
-    ignore(code);
+    tc_cuda_ignore(code);
     return tc_fail(error, TIERCEL_ERROR_MEMORY,
                    "cannot allocate %.1f MB of %s memory; use a smaller batch", (double)bytes / 1e6,
                    kind == TC_MEMORY_DEVICE ? "GPU" : "pinned host");
@@ -26,7 +20,14 @@ static tiercel_status alloc(tc_device *device, void **memory, size_t bytes, tc_m
 
 static void free_memory(tc_device *device, void *memory, tc_memory_kind kind) {
     if (memory && tc_cuda_enter(device, NULL) == TIERCEL_OK)
-        ignore(kind == TC_MEMORY_DEVICE ? cudaFree(memory) : cudaFreeHost(memory));
+        tc_cuda_ignore(kind == TC_MEMORY_DEVICE ? cudaFree(memory) : cudaFreeHost(memory));
+}
+
+static size_t used_bytes(tc_device *device) {
+    size_t unused = 0, total = 0;
+    if (tc_cuda_enter(device, NULL) == TIERCEL_OK)
+        tc_cuda_ignore(cudaMemGetInfo(&unused, &total));
+    return total - unused;
 }
 
 static tiercel_status copy_rows(tc_device *device, tc_queue *queue, const tc_copy *copy,
@@ -63,7 +64,7 @@ static tiercel_status event_create(tc_device *device, tc_event **event, bool tim
 
 static void event_destroy(tc_device *device, tc_event *event) {
     if (event && tc_cuda_enter(device, NULL) == TIERCEL_OK)
-        ignore(cudaEventDestroy((cudaEvent_t)event));
+        tc_cuda_ignore(cudaEventDestroy((cudaEvent_t)event));
 }
 
 static tiercel_status event_record(tc_device *device, tc_event *event, tc_queue *queue,
@@ -102,7 +103,7 @@ static tiercel_status queue_create(tc_device *device, tc_queue **queue, tiercel_
 
 static void queue_destroy(tc_device *device, tc_queue *queue) {
     if (queue && tc_cuda_enter(device, NULL) == TIERCEL_OK)
-        ignore(cudaStreamDestroy(tc_cuda_stream(queue)));
+        tc_cuda_ignore(cudaStreamDestroy(tc_cuda_stream(queue)));
 }
 
 static tiercel_status queue_wait(tc_device *device, tc_queue *queue, tc_event *event,
@@ -127,6 +128,7 @@ const tc_device_ops tc_cuda_device_ops = {
     .close = tc_cuda_close,
     .alloc = alloc,
     .free = free_memory,
+    .used_bytes = used_bytes,
     .copy = copy_rows,
     .fill = fill,
     .queue_create = queue_create,

@@ -31,6 +31,12 @@ static inline tiercel_status tc_cuda_status(cudaError_t code, const char *call,
 /* Returns from the calling function, which has an `error`, if a CUDA call fails. */
 #define TC_CUDA_TRY(call) TC_TRY(tc_cuda_status(call, #call, error))
 
+/* A call that frees has no way to fail; this keeps its error from being blamed on a later one. */
+static inline void tc_cuda_ignore(cudaError_t code) {
+    if (code != cudaSuccess)
+        (void)cudaGetLastError();
+}
+
 /* Makes the device current for this thread. Every entry into the backend starts with it. */
 static inline tiercel_status tc_cuda_enter(const tc_device *device, tiercel_error *error) {
     return tc_cuda_status(cudaSetDevice(device->ordinal), "cudaSetDevice", error);

@@ -39,6 +39,8 @@ typedef struct tc_device_ops {
     tiercel_status (*alloc)(tc_device *device, void **memory, size_t bytes, tc_memory_kind kind,
                             tiercel_error *error);
     void (*free)(tc_device *device, void *memory, tc_memory_kind kind);
+    /* By every process on the device; 0 if that is unknown. NULL on the CPU. */
+    size_t (*used_bytes)(tc_device *device);
     tiercel_status (*copy)(tc_device *device, tc_queue *queue, const tc_copy *copy,
                            tiercel_error *error);
     tiercel_status (*fill)(tc_device *device, tc_queue *queue, void *memory, uint8_t value,

@@ -23,12 +23,16 @@ __device__ __forceinline__ void await_inputs() {
 #endif
 }
 
+__device__ __forceinline__ float fast_tanh(float x) {
+    float tangent;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(tangent) : "f"(x));
+    return tangent;
+}
+
 // x * sigmoid(x) as h + h * tanh(h) with h = x / 2: one special-function operation.
 __device__ __forceinline__ float fast_silu(float x) {
     const float half_x = 0.5f * x;
-    float tangent;
-    asm("tanh.approx.f32 %0, %1;" : "=f"(tangent) : "f"(half_x));
-    return fmaf(half_x, tangent, half_x);
+    return fmaf(half_x, fast_tanh(half_x), half_x);
 }
 
 __device__ __forceinline__ uint32_t pack_halves(float low, float high) {

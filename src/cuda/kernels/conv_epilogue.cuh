@@ -1,0 +1,199 @@
+// From a convolution's sums to memory, through bias, activation and residual. A thread holds two
+// pixels, as sums[4 * pair + 2 * pixel + channel], with channels in the order of tc_column_channel.
+#ifndef TC_CUDA_KERNELS_CONV_EPILOGUE_CUH
+#define TC_CUDA_KERNELS_CONV_EPILOGUE_CUH
+
+#include "cuda/kernels/conv_tiles.cuh"
+
+// Bytes read as FP16 bit patterns are the subnormals byte * 2^-24, which costs no conversion. The
+// weights for them are raised, as they would be near underflow for a model that divides by 255.
+constexpr float PIXEL_WEIGHT_GAIN = 256.0f;
+constexpr float PIXEL_SUM_SCALE = 0x1p24f / PIXEL_WEIGHT_GAIN;
+
+// SiLU and the sigmoid both start from tanh(x / 2), so the halving is folded into the bias step.
+inline float activation_gain(const tc_bound_step *bound) {
+    const tc_activation_kind kind = bound->step->as.conv.activation.kind;
+    return kind == TC_ACTIVATION_SILU || kind == TC_ACTIVATION_SIGMOID ? 0.5f : 1.0f;
+}
+
+struct conv_rule {
+    tc_activation activation;
+    float scale, gain;
+    int channels;
+    bool addend, residual, padding_term;
+    int input_height, input_width;
+    tc_window window;
+
+    explicit conv_rule(const tc_bound_step *bound)
+        : activation(bound->step->as.conv.activation), gain(activation_gain(bound)),
+          channels(bound->outputs[0].layout.dims[TC_C]), addend(bound->inputs[1].data),
+          residual(bound->inputs[2].data), padding_term(bound->padding_term),
+          input_height(bound->inputs[0].layout.dims[TC_Y]),
+          input_width(bound->inputs[0].layout.dims[TC_X]), window(bound->step->as.conv.window) {
+        scale = gain * (bound->inputs[0].layout.type == TC_U8 ? PIXEL_SUM_SCALE : 1.0f);
+    }
+};
+
+template <int WIDTH> struct epilogue {
+    static constexpr int PAIRS = WIDTH / 8;
+
+    int first, quarter;        // the slice's first channel, and this thread's part of every 32
+    uint32_t halves[2][PAIRS]; // first the addend or residual, then the result
+
+    // A thread's pairs come in runs of 4 neighbours, but for a last run of 2.
+    static __device__ constexpr bool full_run(int pair) {
+        return pair + 4 <= PAIRS;
+    }
+
+    __device__ int run_channel(int pair) const {
+        return pair * 8 + quarter * (full_run(pair) ? 8 : 4);
+    }
+
+    __device__ __half *run_address(uint4 *image, uint32_t offset, int pair) const {
+        if (full_run(pair))
+            return reinterpret_cast<__half *>(image + (offset + first / 8 + quarter) + pair);
+        return reinterpret_cast<__half *>(image + (offset + first / 8)) + run_channel(pair);
+    }
+
+    // Starts the loads that finish() needs, so that the products can hide them.
+    __device__ void prefetch(const tile_walk &tiles, const conv_rule &conv,
+                             const pixel_pair &pixels) {
+        if (!tiles.added.data)
+            return;
+#pragma unroll
+        for (int k = 0; k < 2 * ((PAIRS + 3) / 4); k++) {
+            const int i = k % 2, pair = k / 2 * 4;
+            const void *source = run_address(tiles.added.data, pixels.at[i].added, pair);
+            const bool wanted = pixels.valid[i] && first + run_channel(pair) < conv.channels;
+            uint32_t *run = &halves[i][pair];
+            if (full_run(pair)) {
+                const uint4 value = wanted ? *static_cast<const uint4 *>(source) : uint4{};
+                run[0] = value.x, run[1] = value.y, run[2] = value.z, run[3] = value.w;
+            } else {
+                const uint2 value = wanted ? *static_cast<const uint2 *>(source) : uint2{};
+                run[0] = value.x, run[1] = value.y;
+            }
+        }
+    }
+
+    // sums = sums * scale + row * weights[pixel]
+    __device__ void add_row(float *sums, float scale, const float *row, float first_weight,
+                            float second_weight) const {
+#pragma unroll
+        for (int pair = 0; pair < PAIRS; pair += 2) {
+            const float4 term =
+                *reinterpret_cast<const float4 *>(row + run_channel(pair / 4 * 4) + pair % 4 * 2);
+            const float terms[4] = {term.x, term.y, term.z, term.w};
+#pragma unroll
+            for (int k = 0; k < 8; k++) {
+                const float weight = k & 2 ? second_weight : first_weight;
+                sums[4 * pair + k] = sums[4 * pair + k] * scale + terms[k / 4 * 2 + k % 2] * weight;
+            }
+        }
+    }
+
+    __device__ void add_padding(float *sums, const conv_rule &conv, const pixel_pair &pixels,
+                                const float *row) const {
+        const tc_window &window = conv.window;
+#pragma unroll 1
+        for (int tap_y = 0; tap_y < window.size[0]; tap_y++) {
+#pragma unroll 1
+            for (int tap_x = 0; tap_x < window.size[1]; tap_x++, row += WIDTH) {
+                bool outside[2];
+#pragma unroll
+                for (int i = 0; i < 2; i++) {
+                    const unsigned y = pixels.at[i].y * window.stride[0] - window.pad[0] +
+                                       tap_y * window.dilation[0];
+                    const unsigned x = pixels.at[i].x * window.stride[1] - window.pad[1] +
+                                       tap_x * window.dilation[1];
+                    outside[i] = y >= conv.input_height || x >= conv.input_width;
+                }
+                if (__any_sync(~0u, outside[0] || outside[1]))
+                    add_row(sums, 1.0f, row, outside[0], outside[1]);
+            }
+        }
+    }
+
+    __device__ void add_halves(float *sums, float gain) const {
+#pragma unroll
+        for (int k = 0; k < 2 * PAIRS; k++) {
+            const float2 value = unpack_halves(halves[k % 2][k / 2]);
+            sums[2 * k] = fmaf(value.x, gain, sums[2 * k]);
+            sums[2 * k + 1] = fmaf(value.y, gain, sums[2 * k + 1]);
+        }
+    }
+
+    __device__ void activate(float *sums, tc_activation activation) const {
+        if (activation.kind == TC_ACTIVATION_SILU) {
+#pragma unroll
+            for (int k = 0; k < 4 * PAIRS; k++)
+                sums[k] = fmaf(sums[k], fast_tanh(sums[k]), sums[k]);
+        } else if (activation.kind == TC_ACTIVATION_SIGMOID) {
+#pragma unroll
+            for (int k = 0; k < 4 * PAIRS; k++)
+                sums[k] = fmaf(0.5f, fast_tanh(sums[k]), 0.5f);
+        } else if (activation.kind == TC_ACTIVATION_LEAKY_RELU) {
+#pragma unroll
+            for (int k = 0; k < 4 * PAIRS; k++)
+                sums[k] = sums[k] < 0.0f ? sums[k] * activation.slope : sums[k];
+        }
+    }
+
+    // Leaves the result in `halves`. `bias` is the slice's rows of floats.
+    template <bool PLAIN = false>
+    __device__ void finish(float *sums, const conv_rule &conv, const pixel_pair &pixels,
+                           const float *bias) {
+        add_row(sums, conv.scale, bias, 1.0f, 1.0f);
+        if (!PLAIN && conv.padding_term)
+            add_padding(sums, conv, pixels, bias + WIDTH);
+        if (!PLAIN && conv.addend)
+            add_halves(sums, conv.gain);
+        activate(sums, conv.activation);
+        if (!PLAIN && conv.residual)
+            add_halves(sums, 1.0f);
+#pragma unroll
+        for (int k = 0; k < 2 * PAIRS; k++)
+            halves[k % 2][k / 2] = pack_halves(sums[2 * k], sums[2 * k + 1]);
+    }
+
+    // The channels after the last belong to another tensor.
+    static __device__ void store_ragged(void *target, uint4 run, int count) {
+#pragma unroll 1
+        for (int k = 0; k < count; k++) {
+            static_cast<uint16_t *>(target)[k] = static_cast<uint16_t>(run.x);
+            run = {__funnelshift_r(run.x, run.y, 16), __funnelshift_r(run.y, run.z, 16),
+                   __funnelshift_r(run.z, run.w, 16), run.w >> 16};
+        }
+    }
+
+    template <bool RAGGED>
+    __device__ void store_runs(uint4 *output, int channels, const pixel_pair &pixels) const {
+#pragma unroll
+        for (int k = 0; k < 2 * ((PAIRS + 3) / 4); k++) {
+            const int i = k % 2, pair = k / 2 * 4, length = full_run(pair) ? 8 : 4;
+            void *target = run_address(output, pixels.at[i].output, pair);
+            const uint32_t *run = &halves[i][pair];
+            const uint4 value = {run[0], run[1], full_run(pair) ? run[2] : 0,
+                                 full_run(pair) ? run[3] : 0};
+            const int count = RAGGED ? min(channels - first - run_channel(pair), length) : length;
+            if (!pixels.valid[i])
+                continue;
+            if (count < length)
+                store_ragged(target, value, count);
+            else if (full_run(pair))
+                *static_cast<uint4 *>(target) = value;
+            else
+                *static_cast<uint2 *>(target) = {value.x, value.y};
+        }
+    }
+
+    __device__ void store(const tile_walk &tiles, const conv_rule &conv,
+                          const pixel_pair &pixels) const {
+        if (first + WIDTH <= conv.channels)
+            store_runs<false>(tiles.output.data, conv.channels, pixels);
+        else
+            store_runs<true>(tiles.output.data, conv.channels, pixels);
+    }
+};
+
+#endif

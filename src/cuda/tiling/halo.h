@@ -1,0 +1,15 @@
+#ifndef TC_CUDA_TILING_HALO_H
+#define TC_CUDA_TILING_HALO_H
+
+#include "cuda/tiling/conv_tiling.h"
+
+static inline tc_tile_grid tc_plain_grid(const tc_conv_shape *shape) {
+    return shape->flat && !shape->squares ? tc_flat_tiles(shape->height, shape->width)
+                                          : tc_square_tiles(shape->height, shape->width);
+}
+
+/* Chooses the tiles that waste least, and lays out their halo. False if TMA cannot load it. */
+bool tc_plan_halo(const tc_conv_shape *shape, int32_t chunk_channels, tc_tile_grid *grid,
+                  tc_halo *halo);
+
+#endif

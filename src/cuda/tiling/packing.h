@@ -1,0 +1,82 @@
+/*
+ * The order in which the tensor-core kernels read weights. Output channels are cut into slices of
+ * `width`. A slice holds its FP16 weights, then rows of `width` floats: the bias, and the padding
+ * term of each tap if there is one.
+ */
+#ifndef TC_CUDA_TILING_PACKING_H
+#define TC_CUDA_TILING_PACKING_H
+
+#include "math/scalar.h"
+
+typedef enum tc_weight_order {
+    TC_ORDER_DIRECT,  /* mma.sync fragments; a step is four runs of 8 channels, of any taps */
+    TC_ORDER_PIXELS,  /* the same, where a run is two 4-byte pixels */
+    TC_ORDER_HALO,    /* wgmma core matrices; a step is 16 channels of a tap, taps innermost */
+    TC_ORDER_CHAINED, /* the same for a 1x1 whose inputs are another product's accumulators */
+} tc_weight_order;
+
+typedef struct tc_packing {
+    tc_weight_order order;
+    int32_t outputs, inputs, taps_y, taps_x;
+    int32_t width, slices, steps;
+    int32_t bias_rows;
+    int32_t weight_bytes, slice_bytes;
+} tc_packing;
+
+/*
+ * The channel that a column of a product `width` wide computes. A thread holds two columns of every
+ * eight, and this order makes those 8 neighbouring channels: one 16-byte store.
+ */
+TC_INLINE int32_t tc_column_channel(int32_t column, int32_t width) {
+    const int32_t first = column / 32 * 32, run = width - first >= 32 ? 8 : 4;
+    return first + column % 8 / 2 * run + column % 32 / 8 * 2 + column % 2;
+}
+
+TC_INLINE int32_t tc_runs_per_row(const tc_packing *packing) {
+    return packing->order == TC_ORDER_PIXELS ? tc_ceil_div(packing->taps_x, 2)
+                                             : packing->taps_x * tc_ceil_div(packing->inputs, 8);
+}
+
+typedef struct tc_weight_position {
+    int32_t y, x, channel;
+} tc_weight_position;
+
+/* Where a run of the direct orders starts. */
+TC_INLINE tc_weight_position tc_run_start(const tc_packing *packing, int32_t run) {
+    const int32_t per_row = tc_runs_per_row(packing), per_tap = tc_ceil_div(packing->inputs, 8);
+    tc_weight_position start = {run / per_row, run % per_row / per_tap,
+                                run % per_row % per_tap * 8};
+    if (packing->order == TC_ORDER_PIXELS)
+        start.x *= 2;
+    return start;
+}
+
+/* The index in the plan's weights of a slice's `index`th half, or -1 for a zero. */
+TC_INLINE int64_t tc_packed_weight(const tc_packing *packing, int32_t slice, int32_t index) {
+    const int32_t element = index % 8, taps = packing->taps_y * packing->taps_x;
+    tc_weight_position at;
+    int32_t column;
+    if (packing->order == TC_ORDER_DIRECT || packing->order == TC_ORDER_PIXELS) {
+        const int32_t step = index / (32 * packing->width);
+        column = index / 32 % packing->width;
+        at = tc_run_start(packing, step * 4 + index / 8 % 4);
+        at.x += packing->order == TC_ORDER_PIXELS ? element / 4 : 0;
+        at.channel += packing->order == TC_ORDER_PIXELS ? element % 4 : element;
+    } else {
+        const int32_t step = index / (16 * packing->width);
+        column = index / 128 % (packing->width / 8) * 8 + index / 8 % 8;
+        at.y = step % taps / packing->taps_x;
+        at.x = step % packing->taps_x;
+        at.channel = step / taps * 16 + index / 64 % 2 * 8 + element;
+        if (packing->order == TC_ORDER_CHAINED)
+            at.channel = tc_column_channel(at.channel, packing->steps * 16);
+    }
+    const int64_t output = slice * packing->width + tc_column_channel(column, packing->width);
+    if (output >= packing->outputs || at.y >= packing->taps_y || at.x >= packing->taps_x ||
+        at.channel >= packing->inputs)
+        return -1;
+    return ((output * packing->taps_y + at.y) * packing->taps_x + at.x) * packing->inputs +
+           at.channel;
+}
+
+#endif

@@ -1,0 +1,214 @@
+#include "cuda/tuner.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "cuda/graph.h"
+
+enum {
+    CANDIDATES = 12,
+    LONG_CLOCKS = 30000, /* a launch that long is timed with fewer repeats */
+};
+
+/* Layers that agree in this run equally fast. */
+typedef struct signature {
+    tc_conv_shape shape;
+    int32_t input_pitch, output_pitch, adds;
+} signature;
+
+typedef struct verdict {
+    signature signature;
+    tc_choice choice;
+} verdict;
+
+typedef struct tuner {
+    const tc_binding *binding;
+    const tc_bound_step *steps;
+    const tc_stopwatch *watch;
+    tc_conv_tiling *tilings;
+    tc_launch *launches;
+    void *scratch; /* on the device, for the candidates' weights */
+    size_t scratch_bytes;
+    verdict *verdicts;
+    size_t verdict_count, verdict_capacity;
+} tuner;
+
+tc_conv_job tc_job_of(const tc_binding *binding, const tc_bound_step *steps, int32_t index,
+                      const tc_choice *choice) {
+    const bool chained = choice->chained != TC_NONE;
+    return (tc_conv_job){
+        .bound = &steps[chained ? choice->chained : index],
+        .chained = chained ? &steps[index] : NULL,
+        .tiling = &choice->tiling,
+        .tile_list = binding->tile_lists[index],
+    };
+}
+
+tiercel_status tc_describe_conv(const tc_conv_job *job, tc_launch *launch, tiercel_error *error) {
+    if (job->tiling->packing.order == TC_ORDER_HALO)
+        return tc_describe_halo_conv(job, launch, error);
+    tc_describe_direct_conv(job, launch);
+    return TIERCEL_OK;
+}
+
+static bool is_pointwise(const tc_step *step) {
+    const tc_window *window = &step->as.conv.window;
+    const int32_t *input = step->inputs[0].layout.dims, *output = step->outputs[0].layout.dims;
+    return window->size[0] * window->size[1] * window->stride[0] * window->stride[1] == 1 &&
+           window->pad[0] == 0 && window->pad[1] == 0 && input[TC_Y] == output[TC_Y] &&
+           input[TC_X] == output[TC_X];
+}
+
+static bool evenly_spaced(const tc_tensor *image) {
+    const tc_layout *layout = &image->layout;
+    return !image->data ||
+           (layout->strides[TC_Y] == layout->dims[TC_X] * layout->strides[TC_X] &&
+            image->sample_stride == (int64_t)layout->dims[TC_Y] * layout->strides[TC_Y]);
+}
+
+static void sign(const tc_conv_job *job, signature *signature) {
+    const tc_bound_step *bound = job->bound;
+    const tc_layout *input = &bound->inputs[0].layout, *output = &bound->outputs[0].layout;
+    const tc_tensor *stored = &(job->chained ? job->chained : bound)->outputs[0];
+    memset(signature, 0, sizeof *signature); /* its padding is compared too */
+    signature->input_pitch = input->strides[TC_X];
+    signature->output_pitch = stored->layout.strides[TC_X];
+    signature->adds = bound->inputs[1].data || bound->inputs[2].data;
+    tc_conv_shape *shape = &signature->shape;
+    shape->window = bound->step->as.conv.window;
+    shape->batch = bound->batch;
+    shape->input_height = input->dims[TC_Y];
+    shape->input_width = input->dims[TC_X];
+    shape->inputs = input->dims[TC_C];
+    shape->height = output->dims[TC_Y];
+    shape->width = output->dims[TC_X];
+    shape->outputs = output->dims[TC_C];
+    shape->chained_outputs = job->chained ? stored->layout.dims[TC_C] : 0;
+    shape->pixels = input->type == TC_U8;
+    shape->dense_pixels = input->strides[TC_X] == shape->inputs;
+    shape->padding_term = bound->padding_term != NULL;
+    shape->squares = job->tile_list || tc_addend_is_enlarged(bound);
+    shape->flat = is_pointwise(bound->step) && !shape->padding_term && evenly_spaced(stored);
+    for (int32_t i = 0; i < TC_STEP_VIEWS; i++)
+        shape->flat &= evenly_spaced(&bound->inputs[i]);
+}
+
+static tiercel_status reserve_scratch(tuner *tuner, size_t bytes, tiercel_error *error) {
+    tc_device *device = tuner->binding->network.device;
+    if (bytes <= tuner->scratch_bytes)
+        return TIERCEL_OK;
+    device->ops->free(device, tuner->scratch, TC_MEMORY_DEVICE);
+    tuner->scratch_bytes = 4 * bytes;
+    return device->ops->alloc(device, &tuner->scratch, tuner->scratch_bytes, TC_MEMORY_DEVICE,
+                              error);
+}
+
+/* The candidates share one set of weights: their order changes the results, but not the time. */
+static tiercel_status time_tilings(tuner *tuner, tc_conv_job job, int32_t count, double *seconds,
+                                   tiercel_error *error) {
+    const tc_conv_tiling *largest = tuner->tilings;
+    for (int32_t i = 1; i < count; i++)
+        if (tc_packed_bytes(&tuner->tilings[i]) > tc_packed_bytes(largest))
+            largest = &tuner->tilings[i];
+    TC_TRY(reserve_scratch(tuner, tc_packed_bytes(largest), error));
+    job.packed = tuner->scratch;
+    job.tiling = largest;
+    TC_TRY(tc_pack_weights(&job, tc_cuda_stream(tuner->watch->queue), error));
+    for (int32_t i = 0; i < count; i++) {
+        job.tiling = &tuner->tilings[i];
+        TC_TRY(tc_describe_conv(&job, &tuner->launches[i], error));
+    }
+    const int32_t repeats = tuner->tilings[0].estimate > LONG_CLOCKS ? 2 : 4;
+    return tc_time_launches(tuner->watch, tuner->launches, count, repeats, seconds, error);
+}
+
+static tiercel_status measure(tuner *tuner, const tc_conv_job *job, const tc_conv_shape *shape,
+                              tc_choice *choice, tiercel_error *error) {
+    const tc_cuda_device *device = tuner->watch->device;
+    const tc_gpu_limits gpu = {device->base.processors, device->shared_per_block,
+                               device->shared_per_processor, device->hopper};
+    const int32_t count = tc_min(tc_conv_tilings(shape, &gpu, tuner->tilings), CANDIDATES);
+    if (count == 0)
+        return TIERCEL_OK;
+    double seconds[TC_MAX_TIMED];
+    TC_TRY(time_tilings(tuner, *job, count, seconds, error));
+    int32_t best = 0;
+    for (int32_t i = 1; i < count; i++)
+        best = seconds[i] < seconds[best] ? i : best;
+    choice->tiled = true;
+    choice->tiling = tuner->tilings[best];
+    choice->seconds = seconds[best];
+    return TIERCEL_OK;
+}
+
+static tiercel_status choose(tuner *tuner, int32_t index, int32_t chained, tc_choice *choice,
+                             tiercel_error *error) {
+    *choice = (tc_choice){.chained = chained};
+    const tc_conv_job job = tc_job_of(tuner->binding, tuner->steps, index, choice);
+    if (!tc_reserve(&tuner->verdicts, &tuner->verdict_capacity, tuner->verdict_count + 1,
+                    sizeof *tuner->verdicts))
+        return tc_out_of_memory(error);
+    verdict *fresh = &tuner->verdicts[tuner->verdict_count], *known = tuner->verdicts;
+    sign(&job, &fresh->signature);
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): sign() clears the padding
+    while (memcmp(&known->signature, &fresh->signature, sizeof(signature)) != 0)
+        known++;
+    if (known == fresh) {
+        TC_TRY(measure(tuner, &job, &fresh->signature.shape, choice, error));
+        fresh->choice = *choice;
+        tuner->verdict_count++;
+    }
+    *choice = known->choice;
+    choice->chained = chained;
+    return TIERCEL_OK;
+}
+
+static bool can_chain(const tc_bound_step *reader) {
+    return is_pointwise(reader->step) && !reader->inputs[1].data && !reader->inputs[2].data;
+}
+
+static tiercel_status try_chain(tuner *tuner, int32_t index, tc_choice *choices,
+                                tiercel_error *error) {
+    const int32_t reader = tuner->steps[index].step->sole_reader;
+    if (reader == TC_NONE || !choices[index].tiled || choices[index].chained != TC_NONE ||
+        !choices[reader].tiled || !can_chain(&tuner->steps[reader]))
+        return TIERCEL_OK;
+    tc_choice joined;
+    TC_TRY(choose(tuner, reader, index, &joined, error));
+    if (joined.tiled && joined.seconds < choices[index].seconds + choices[reader].seconds) {
+        choices[reader] = joined;
+        choices[index] = (tc_choice){.absorbed = true, .chained = TC_NONE};
+    }
+    return TIERCEL_OK;
+}
+
+static tiercel_status tune_all(tuner *tuner, tc_choice *choices, tiercel_error *error) {
+    const tc_plan *plan = tuner->binding->network.plan;
+    for (int32_t i = 0; i < plan->step_count; i++) {
+        choices[i] = (tc_choice){.chained = TC_NONE};
+        if (tc_is_dense_conv(plan, &plan->steps[i]))
+            TC_TRY(choose(tuner, i, TC_NONE, &choices[i], error));
+    }
+    for (int32_t i = 0; i < plan->step_count; i++)
+        TC_TRY(try_chain(tuner, i, choices, error));
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_tune(const tc_binding *binding, const tc_bound_step *steps,
+                       const tc_stopwatch *watch, tc_choice *choices, tiercel_error *error) {
+    tuner tuner = {
+        .binding = binding,
+        .steps = steps,
+        .watch = watch,
+        .tilings = tc_calloc(TC_MAX_TILINGS, sizeof(tc_conv_tiling)),
+        .launches = tc_new_launches(CANDIDATES),
+    };
+    const tiercel_status status = tuner.tilings && tuner.launches ? tune_all(&tuner, choices, error)
+                                                                  : tc_out_of_memory(error);
+    tc_device *device = binding->network.device;
+    device->ops->free(device, tuner.scratch, TC_MEMORY_DEVICE);
+    tc_free(tuner.tilings);
+    tc_free(tuner.launches);
+    tc_free(tuner.verdicts);
+    return status;
+}
