@@ -31,14 +31,23 @@ typedef struct tc_bound_step {
     const float *weights, *bias, *padding_term;
     int32_t batch;       /* the launch must cover this many samples */
     const int32_t *live; /* on the device: how many of them matter; set before the stage starts */
+    /* tc_step_scratch_bytes for each sample: this step's alone, and zeroed once. May be NULL. */
+    void *scratch;
 } tc_bound_step;
+
+/* A multiple of 16, and 0 for most steps. A step that is refused its scratch runs far slower. */
+size_t tc_step_scratch_bytes(const tc_step *step);
 
 /* Each describes its step, or returns false if the step is not one for its kernels. */
 bool tc_describe_depthwise(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_float_conv(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_pool(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_resize(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_attention(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_decode(const tc_bound_step *bound, tc_launch *launch);
-bool tc_describe_best_rows(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_selection(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_map(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_lines(const tc_bound_step *bound, tc_launch *launch);
 
 /* The fastest of the above that takes the step, or a plain kernel: it takes every step. */
 void tc_describe_step(const tc_bound_step *bound, tc_launch *launch);

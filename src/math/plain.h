@@ -154,16 +154,23 @@ TC_INLINE void tc_softmax_line(const tc_operation *operation, int32_t sample, ui
                  expf(tc_load(input, from + i * stride) - largest) / total);
 }
 
+/* Where the column of the right factor starts that an element of a product needs. */
+TC_INLINE int64_t tc_matmul_column(const tc_operation *operation, int32_t sample,
+                                   uint32_t element) {
+    const tc_tensor *b = &operation->inputs[1], *output = &operation->outputs[0];
+    const int32_t row_axis = output->layout.rank - 2;
+    const uint32_t columns = (uint32_t)tc_last_dim(output);
+    const uint32_t matrix = element / columns / (uint32_t)output->layout.dims[row_axis];
+    return tc_leading_index(b, sample, row_axis, matrix) + (element % columns) * tc_last_stride(b);
+}
+
 TC_INLINE void tc_matmul_element(const tc_operation *operation, int32_t sample, uint32_t element) {
     const tc_tensor *a = &operation->inputs[0], *b = &operation->inputs[1];
     const tc_tensor *output = &operation->outputs[0];
-    const int32_t row_axis = output->layout.rank - 2;
-    const uint32_t columns = (uint32_t)tc_last_dim(output), line = element / columns;
-    const uint32_t matrix = line / (uint32_t)output->layout.dims[row_axis];
-    const int64_t column =
-        tc_leading_index(b, sample, row_axis, matrix) + (element % columns) * tc_last_stride(b);
+    const int64_t row = tc_line_index(a, sample, element / (uint32_t)tc_last_dim(output));
     tc_store(output, tc_element_index(output, sample, element),
-             tc_dot(a, tc_line_index(a, sample, line), b, column, b->layout.strides[row_axis]));
+             tc_dot(a, row, b, tc_matmul_column(operation, sample, element),
+                    b->layout.strides[tc_max(b->layout.rank - 2, 0)]));
 }
 
 TC_INLINE void tc_gather_element(const tc_operation *operation, int32_t sample, uint32_t element) {

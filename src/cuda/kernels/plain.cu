@@ -1,4 +1,6 @@
 // A thread for each item of the shared plain arithmetic, and the choice of a step's kernel.
+#include <initializer_list>
+
 #include "cuda/kernels/step.cuh"
 #include "math/plain.h"
 
@@ -21,8 +23,6 @@ struct PlainKernel {
 
 PlainKernel plain_kernel(tc_step_kind kind) {
     switch (kind) {
-    case TC_STEP_CONV:
-        return {"plain conv", plain<tc_conv_element>};
     case TC_STEP_POOL:
         return {"plain pool", plain<tc_pool_element>};
     case TC_STEP_RESIZE:
@@ -34,6 +34,8 @@ PlainKernel plain_kernel(tc_step_kind kind) {
     case TC_STEP_BEST_ROWS:
     case TC_STEP_TOP_K:
         return {"plain selection", plain<tc_selection_element>};
+    case TC_STEP_MAP:
+        return {"plain map", plain<tc_map_element>};
     case TC_STEP_REDUCE:
         return {"plain reduce", plain<tc_reduce_line>};
     case TC_STEP_SOFTMAX:
@@ -42,15 +44,19 @@ PlainKernel plain_kernel(tc_step_kind kind) {
         return {"plain matmul", plain<tc_matmul_element>};
     case TC_STEP_GATHER:
         return {"plain gather", plain<tc_gather_element>};
-    case TC_STEP_MAP:
-        break;
+    default:
+        return {"plain conv", plain<tc_conv_element>};
     }
-    return {"plain map", plain<tc_map_element>};
 }
 
 } // namespace
 
 void tc_describe_step(const tc_bound_step *bound, tc_launch *launch) {
+    for (const auto faster : {tc_describe_depthwise, tc_describe_float_conv, tc_describe_pool,
+                              tc_describe_resize, tc_describe_attention, tc_describe_decode,
+                              tc_describe_selection, tc_describe_map, tc_describe_lines})
+        if (faster(bound, launch))
+            return;
     const LiveOperation step = live_operation(bound);
     const PlainKernel kernel = plain_kernel(step.operation.kind);
     const dim3 grid(blocks_for(tc_plain_item_count(&step.operation), kThreads), 1, bound->batch);
