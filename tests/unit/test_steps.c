@@ -130,8 +130,10 @@ static value_range ranked_values(int32_t index) {
 }
 
 static void build_best_rows(step_case *test, int32_t index) {
-    const int32_t anchors = index == 0 && test->device->is_gpu ? 8400 : case_int(test, 1, 900);
-    const int32_t classes = index == 0 ? 80 : case_pick(test, 1, 3, 15, 80);
+    const bool is_large = test->device->is_gpu && index % 10 == 0;
+    const int32_t anchors = !is_large ? case_int(test, 1, 900) : index ? 8400 : 21000;
+    const int32_t classes = is_large ? 80 : case_pick(test, 1, 3, 15, 80);
+    test->batch = is_large ? 1 : test->batch;
     const int32_t extras = case_pick(test, 0, 1, 32);
     const int32_t rows = tc_min(case_pick(test, 1, 100, 300, 300, 300, 1000), anchors * classes);
     tc_step *step = case_step(test, TC_STEP_BEST_ROWS);
@@ -164,8 +166,11 @@ static tc_view array_of(step_case *test, tc_dtype type, shape outline, int32_t l
 }
 
 static void build_top_k(step_case *test, int32_t index) {
-    const shape outline = index == 1 ? (shape){1, {6000}} : any_shape(test, 1, 700);
-    const int32_t kept = index == 1 ? 5000 : case_int(test, 1, outline.dims[outline.rank - 1]);
+    const bool is_long = index % 3 == 1;
+    const shape outline = is_long ? (shape){2, {2, 8400}} : any_shape(test, 1, 700);
+    const int32_t kept = index == 1 ? 2000
+                         : is_long  ? 300
+                                    : case_int(test, 1, outline.dims[outline.rank - 1]);
     const tc_dtype type = index % 5 == 4 ? TC_I32 : float_type(test);
     tc_step *step = case_step(test, TC_STEP_TOP_K);
     step->inputs[0] = array_of(test, type, outline, 0);

@@ -10,7 +10,8 @@
 namespace {
 
 constexpr int kThreads = 512;
-constexpr int kFan = 16;
+constexpr int kFanBits = 4;
+constexpr int kFan = 1 << kFanBits;
 constexpr int kMaxLevels = 7;
 constexpr int kDigitBits = 11;
 constexpr int kBins = 1 << kDigitBits;
@@ -41,6 +42,12 @@ __device__ __forceinline__ int child_of(int level, int node, int child) {
     if (level > 1)
         return node * kFan + child;
     return node / 32 * kLeavesPerWarp + child / 4 * 128 + node % 32 * 4 + child % 4;
+}
+
+// The node of a level above the leaves under which a key's candidate lies.
+__device__ __forceinline__ int node_of(int level, Key key) {
+    const uint32_t candidate = tc_key_candidate(key);
+    return (candidate / kLeavesPerWarp * 32 + candidate % 128 / 4) >> kFanBits * (level - 1);
 }
 
 struct Line {
@@ -143,7 +150,7 @@ template <int kKeys> struct Shortlist {
     static constexpr int kMost = kKeys * kThreads / kFan;
     uint4 histogram[kThreads]; // from the highest digit down; zero between passes
     Key keys[kMost];
-    int nodes[kMost];
+    int ranking[kMost];
     int warp_totals[kThreads / 32];
     int digit, above, within, count;
 
@@ -210,14 +217,15 @@ template <int kKeys> struct Shortlist {
         const bool is_top = level == line.job.tree.top;
         const int offered = is_top ? line.job.tree.counts[level] : count * kFan;
         Key held[kKeys];
-        int held_nodes[kKeys];
 #pragma unroll
         for (int i = 0; i < kKeys; i++) {
             const int slot = i * kThreads + threadIdx.x;
-            held_nodes[i] = slot >= offered ? INT32_MAX
-                            : is_top        ? slot
-                                            : child_of(level + 1, nodes[slot / kFan], slot % kFan);
-            held[i] = line.key(level, held_nodes[i]);
+            held[i] = 0;
+            if (slot < offered)
+                held[i] = line.key(level, is_top ? slot
+                                                 : child_of(level + 1,
+                                                            node_of(level + 1, keys[slot / kFan]),
+                                                            slot % kFan));
         }
         __syncthreads();
         if (threadIdx.x == 0)
@@ -225,15 +233,12 @@ template <int kKeys> struct Shortlist {
         const Key least = threshold(held, line.job.size.kept, line.job.index_bits);
 #pragma unroll
         for (int i = 0; i < kKeys; i++)
-            if (held[i] >= least) {
-                const int slot = atomicAdd(&count, 1);
-                keys[slot] = held[i];
-                nodes[slot] = held_nodes[i];
-            }
+            if (held[i] >= least)
+                keys[atomicAdd(&count, 1)] = held[i];
         __syncthreads();
     }
 
-    // Puts the candidates into `nodes`, best first. A key's rank is the number of larger keys.
+    // Puts the candidates into `ranking`, best first. A key's rank is the number of larger keys.
     __device__ __forceinline__ void sort() {
         const int size = count;
         for (int i = threadIdx.x; i < size; i += kThreads) {
@@ -242,7 +247,7 @@ template <int kKeys> struct Shortlist {
 #pragma unroll 8
             for (int rival = 0; rival < size; rival++)
                 rank += keys[rival] > key;
-            nodes[rank] = tc_key_candidate(key);
+            ranking[rank] = tc_key_candidate(key);
         }
         __syncthreads();
     }
@@ -262,7 +267,7 @@ __global__ void __launch_bounds__(kThreads, kKeys == kFewKeys ? 2 : 1)
     for (uint32_t item = threadIdx.x; item < job.size.kept * job.fields.value; item += kThreads) {
         uint32_t rank = item;
         const int field = job.fields.take(rank);
-        tc_selection_write(&job.step.operation, blockIdx.z, blockIdx.y, rank, list.nodes[rank],
+        tc_selection_write(&job.step.operation, blockIdx.z, blockIdx.y, rank, list.ranking[rank],
                            field);
     }
 }
