@@ -29,6 +29,7 @@ target_include_directories(tiercel_static PUBLIC include src)
 target_compile_definitions(tiercel_static PRIVATE TC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tiercel_static PUBLIC tiercel_dependencies)
 include(src/cpu/dependencies.cmake OPTIONAL)
+include(src/onnx/schema.cmake)
 include(cmake/cuda.cmake)
 
 # The shared library is made of the static one's objects, so nothing is compiled twice.

@@ -16,10 +16,20 @@ const char *tc_graph_metadata(const tc_graph *graph, const char *key);
 /* Sets a side that the export left dynamic to 0. */
 void tc_graph_input_size(const tc_graph *graph, int32_t *width, int32_t *height);
 
+/* The settings of an NMS that was exported with the model. */
+typedef struct tc_exported_nms {
+    float confidence, iou;
+    int32_t max_objects;
+    bool agnostic;
+} tc_exported_nms;
+
+/* NULL if there was none. Plans end before it, as those of an export without NMS do. */
+const tc_exported_nms *tc_graph_nms(const tc_graph *graph);
+
 typedef enum tc_head_mode {
     TC_HEAD_DEMAND, /* expose a recognised head and split the plan into stages; otherwise DENSE */
     TC_HEAD_DENSE,  /* give the graph's outputs, decoding a recognised head in one step a level */
-    TC_HEAD_PLAIN,  /* give the graph's outputs, operator by operator */
+    TC_HEAD_PLAIN,  /* give the graph's outputs, operator by operator where it can */
 } tc_head_mode;
 
 typedef struct tc_compile_options {

@@ -1,0 +1,18 @@
+/* Many allocations that end together, under one limit that a damaged file cannot pass. */
+#ifndef TC_GRAPH_HEAP_H
+#define TC_GRAPH_HEAP_H
+
+#include <stddef.h>
+
+typedef struct tc_heap {
+    struct tc_heap_block *blocks;
+    size_t bytes; /* taken from the system so far */
+    size_t limit;
+} tc_heap;
+
+/* Zeroed memory. NULL on overflow, failure or at the limit, and never for a count of 0. */
+void *tc_heap_alloc(tc_heap *heap, size_t count, size_t size);
+void *tc_heap_copy(tc_heap *heap, const void *items, size_t count, size_t size);
+void tc_heap_free(tc_heap *heap);
+
+#endif

@@ -1,0 +1,339 @@
+#include "onnx/onnx.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "onnx/tensor.h"
+
+#define OLDEST_OPSET 11
+#define MAX_OPERATORS 65536
+#define MAX_SIDE 16384
+#define MAX_GRAPH_BYTES ((size_t)8 << 30)
+
+typedef struct reader {
+    tc_graph *graph;
+    const TcOnnx__Graph *file;
+    const char *path;
+    tiercel_error *error;
+    tc_heap *scratch;
+    const char **names; /* sorted; a value's number is its place here */
+    bool *defined;
+} reader;
+
+static const char *or_empty(const char *text) {
+    return text ? text : "";
+}
+
+static bool is_standard(const char *domain) {
+    return !domain || !*domain || !strcmp(domain, "ai.onnx");
+}
+
+static const char *keep_text(const reader *r, const char *text) {
+    return tc_heap_copy(&r->graph->heap, or_empty(text), strlen(or_empty(text)) + 1, 1);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Equal names always find the same place. */
+static int32_t find_value(const reader *r, const char *name) {
+    if (!name || !*name)
+        return TC_NONE;
+    const char **found =
+        bsearch(&name, r->names, (size_t)r->graph->value_count, sizeof name, compare_names);
+    return found ? (int32_t)(found - r->names) : TC_NONE;
+}
+
+static tiercel_status number_values(reader *r) {
+    const TcOnnx__Graph *file = r->file;
+    size_t total = file->n_input + file->n_initializer, count = 0;
+    for (size_t i = 0; i < file->n_node; i++)
+        total += file->node[i]->n_output;
+    if (file->n_node > MAX_OPERATORS || total > (size_t)4 * MAX_OPERATORS)
+        return tc_fail(r->error, TIERCEL_ERROR_LIMIT,
+                       "the model has more than %d nodes; simplify it", MAX_OPERATORS);
+    r->names = tc_heap_alloc(r->scratch, total, sizeof *r->names);
+    r->defined = tc_heap_alloc(r->scratch, total, sizeof *r->defined);
+    r->graph->values = tc_heap_alloc(&r->graph->heap, total, sizeof(tc_value));
+    if (!r->names || !r->defined || !r->graph->values)
+        return tc_out_of_memory(r->error);
+    for (size_t i = 0; i < file->n_input; i++)
+        r->names[count++] = or_empty(file->input[i]->name);
+    for (size_t i = 0; i < file->n_initializer; i++)
+        r->names[count++] = or_empty(file->initializer[i]->name);
+    for (size_t i = 0; i < file->n_node; i++)
+        for (size_t j = 0; j < file->node[i]->n_output; j++)
+            r->names[count++] = file->node[i]->output[j];
+    qsort(r->names, count, sizeof *r->names, compare_names);
+    r->graph->value_count = (int32_t)count;
+    return TIERCEL_OK;
+}
+
+static tiercel_status define_value(const reader *r, const char *name, int32_t *value) {
+    *value = find_value(r, name);
+    if (*value == TC_NONE || r->defined[*value])
+        return tc_onnx_damaged(r->error, "the name \"%.100s\" is empty or used twice",
+                               or_empty(name));
+    r->defined[*value] = true;
+    return TIERCEL_OK;
+}
+
+static tiercel_status use_value(const reader *r, const char *name, int32_t *value) {
+    *value = find_value(r, name);
+    if (*value == TC_NONE || !r->defined[*value])
+        return tc_onnx_damaged(r->error, "\"%.100s\" is read before anything makes it",
+                               or_empty(name));
+    return TIERCEL_OK;
+}
+
+static tiercel_status read_tensor(const reader *r, tc_constant *constant,
+                                  const TcOnnx__Tensor *tensor) {
+    const tiercel_status status =
+        tc_onnx_read_tensor(constant, &r->graph->heap, tensor, r->path, r->error);
+    if (status != TIERCEL_OK)
+        tc_error_context(r->error, "tensor \"%.100s\"", or_empty(tensor->name));
+    return status;
+}
+
+static tiercel_status read_initializers(const reader *r) {
+    for (size_t i = 0; i < r->file->n_initializer; i++) {
+        int32_t value;
+        TC_TRY(define_value(r, r->file->initializer[i]->name, &value));
+        TC_TRY(read_tensor(r, &r->graph->values[value].constant, r->file->initializer[i]));
+    }
+    return TIERCEL_OK;
+}
+
+/* An axis that is dynamic or missing gives 0. */
+static int64_t declared_dim(const TcOnnx__ValueInfo *info, size_t rank, size_t axis) {
+    const TcOnnx__Shape *shape =
+        info->type && info->type->tensor_type ? info->type->tensor_type->shape : NULL;
+    const int64_t dim = shape && shape->n_dim == rank ? shape->dim[axis]->dim_value : 0;
+    return dim > 0 ? dim : 0;
+}
+
+static tiercel_status read_input(const reader *r) {
+    const TcOnnx__ValueInfo *input = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < r->file->n_input; i++) {
+        const int32_t value = find_value(r, r->file->input[i]->name);
+        if (value == TC_NONE || !r->defined[value]) {
+            input = r->file->input[i];
+            count++;
+        }
+    }
+    if (count != 1 || declared_dim(input, 4, TC_CHANNELS) != 3)
+        return tc_fail(r->error, TIERCEL_ERROR_UNSUPPORTED,
+                       "the model must have one input, of shape [batch, 3, height, width]; export "
+                       "it for colour images, without pre-processing");
+    for (size_t axis = 0; axis < 4; axis++)
+        if (declared_dim(input, 4, axis) > MAX_SIDE)
+            return tc_fail(r->error, TIERCEL_ERROR_LIMIT,
+                           "a side of the input is above %d; export it smaller", MAX_SIDE);
+    r->graph->batch = (int32_t)declared_dim(input, 4, 0);
+    r->graph->height = (int32_t)declared_dim(input, 4, TC_HEIGHT);
+    r->graph->width = (int32_t)declared_dim(input, 4, TC_WIDTH);
+    return define_value(r, input->name, &r->graph->input);
+}
+
+static tiercel_status read_attribute(const reader *r, tc_attribute *attribute,
+                                     const TcOnnx__Attribute *from) {
+    attribute->name = keep_text(r, from->name);
+    attribute->text = keep_text(r, from->s);
+    if (!attribute->name || !attribute->text)
+        return tc_out_of_memory(r->error);
+    if (from->t)
+        return read_tensor(r, &attribute->numbers, from->t);
+    const bool scalar = !from->n_ints && !from->n_floats && (from->has_f || from->has_i);
+    const bool integer = scalar ? from->has_i && from->f == 0.0f : !from->n_floats;
+    const size_t count = scalar ? 1 : integer ? from->n_ints : from->n_floats;
+    float *values =
+        count > TC_MAX_ELEMENTS ? NULL : tc_heap_alloc(&r->graph->heap, count, sizeof *values);
+    if (!values)
+        return tc_out_of_memory(r->error);
+    const int64_t *integers = scalar ? &from->i : from->ints;
+    const float *floats = scalar ? &from->f : from->floats;
+    for (size_t i = 0; i < count; i++)
+        values[i] = integer ? (float)integers[i] : floats[i];
+    attribute->numbers = (tc_constant){{scalar ? 0 : 1, {(int32_t)count}}, integer, values};
+    return TIERCEL_OK;
+}
+
+static tiercel_status read_attributes(const reader *r, tc_operator *op, const TcOnnx__Node *node) {
+    tc_attribute *attributes =
+        tc_heap_alloc(&r->graph->heap, node->n_attribute, sizeof *attributes);
+    if (!attributes)
+        return tc_out_of_memory(r->error);
+    for (size_t i = 0; i < node->n_attribute; i++)
+        TC_TRY(read_attribute(r, &attributes[i], node->attribute[i]));
+    op->attributes = attributes;
+    op->attribute_count = (int32_t)node->n_attribute;
+    return TIERCEL_OK;
+}
+
+static tiercel_status read_connections(const reader *r, tc_operator *op, const TcOnnx__Node *node) {
+    int32_t *inputs =
+        tc_heap_alloc(&r->graph->heap, node->n_input + node->n_output, sizeof *inputs);
+    if (!inputs)
+        return tc_out_of_memory(r->error);
+    int32_t *outputs = inputs + node->n_input;
+    for (size_t i = 0; i < node->n_input; i++) {
+        inputs[i] = TC_NONE;
+        if (*node->input[i])
+            TC_TRY(use_value(r, node->input[i], &inputs[i]));
+    }
+    for (size_t i = 0; i < node->n_output; i++) {
+        outputs[i] = TC_NONE;
+        if (!*node->output[i])
+            continue;
+        TC_TRY(define_value(r, node->output[i], &outputs[i]));
+        r->graph->values[outputs[i]].producer = op;
+    }
+    op->inputs = inputs;
+    op->outputs = outputs;
+    op->input_count = (int32_t)node->n_input;
+    op->output_count = (int32_t)node->n_output;
+    return TIERCEL_OK;
+}
+
+static tiercel_status read_names(const reader *r, tc_operator *op, const TcOnnx__Node *node) {
+    char type[100], name[100];
+    const bool standard = is_standard(node->domain);
+    const bool unnamed = !*or_empty(node->name) && node->n_output;
+    snprintf(type, sizeof type, "%s%s%s", standard ? "" : node->domain, standard ? "" : ".",
+             or_empty(node->op_type));
+    snprintf(name, sizeof name, "%s", unnamed ? node->output[0] : or_empty(node->name));
+    op->type = keep_text(r, type);
+    op->name = keep_text(r, name);
+    return op->type && op->name ? TIERCEL_OK : tc_out_of_memory(r->error);
+}
+
+static tiercel_status read_operators(const reader *r) {
+    tc_graph *graph = r->graph;
+    graph->operators = tc_heap_alloc(&graph->heap, r->file->n_node, sizeof(tc_operator));
+    if (!graph->operators)
+        return tc_out_of_memory(r->error);
+    for (size_t i = 0; i < r->file->n_node; i++) {
+        tc_operator *op = &graph->operators[graph->operator_count];
+        TC_TRY(read_names(r, op, r->file->node[i]));
+        TC_TRY(read_attributes(r, op, r->file->node[i]));
+        TC_TRY(read_connections(r, op, r->file->node[i]));
+        if (!strcmp(op->type, "Constant") && op->attribute_count == 1 && op->output_count == 1 &&
+            op->outputs[0] != TC_NONE)
+            graph->values[op->outputs[0]] = (tc_value){.constant = op->attributes[0].numbers};
+        else
+            graph->operator_count++;
+    }
+    return TIERCEL_OK;
+}
+
+static tiercel_status read_outputs(const reader *r) {
+    if (r->file->n_output < 1 || r->file->n_output > TC_MAX_OUTPUTS)
+        return tc_fail(r->error, TIERCEL_ERROR_UNSUPPORTED,
+                       "the model has %zu outputs, and 1 to %d are supported; export it for "
+                       "inference",
+                       r->file->n_output, TC_MAX_OUTPUTS);
+    r->graph->output_count = (int32_t)r->file->n_output;
+    for (int32_t i = 0; i < r->graph->output_count; i++)
+        TC_TRY(use_value(r, r->file->output[i]->name, &r->graph->outputs[i]));
+    const int64_t rows = declared_dim(r->file->output[0], 3, 1);
+    return tc_graph_cut_nms(r->graph, rows <= INT32_MAX ? (int32_t)rows : 0, r->error);
+}
+
+static tiercel_status read_metadata(const reader *r, const TcOnnx__Model *model) {
+    tc_graph *graph = r->graph;
+    graph->metadata = tc_heap_alloc(&graph->heap, model->n_metadata_props, sizeof(tc_metadata));
+    if (!graph->metadata)
+        return tc_out_of_memory(r->error);
+    for (size_t i = 0; i < model->n_metadata_props; i++) {
+        const TcOnnx__Entry *from = model->metadata_props[i];
+        const tc_metadata entry = {keep_text(r, from->key), keep_text(r, from->value)};
+        if (!entry.key || !entry.value)
+            return tc_out_of_memory(r->error);
+        graph->metadata[graph->metadata_count++] = entry;
+    }
+    return TIERCEL_OK;
+}
+
+static tiercel_status read_opset(const reader *r, const TcOnnx__Model *model) {
+    for (size_t i = 0; i < model->n_opset_import; i++) {
+        const TcOnnx__OperatorSet *set = model->opset_import[i];
+        if (is_standard(set->domain) && set->version > 0 && set->version < INT32_MAX)
+            r->graph->opset = (int32_t)set->version;
+    }
+    if (!r->graph->opset)
+        return tc_onnx_damaged(r->error, "%s", "it names no opset, and may have been cut short");
+    if (r->graph->opset < OLDEST_OPSET)
+        return tc_fail(r->error, TIERCEL_ERROR_UNSUPPORTED,
+                       "the model uses opset %d; export it with opset %d or newer", r->graph->opset,
+                       OLDEST_OPSET);
+    return TIERCEL_OK;
+}
+
+static tiercel_status read_model(reader *r, const TcOnnx__Model *model) {
+    r->file = model->graph;
+    TC_TRY(read_opset(r, model));
+    TC_TRY(read_metadata(r, model));
+    TC_TRY(number_values(r));
+    TC_TRY(read_initializers(r));
+    TC_TRY(read_input(r));
+    TC_TRY(read_operators(r));
+    return read_outputs(r);
+}
+
+static void *parser_alloc(void *heap, size_t size) {
+    return tc_heap_alloc(heap, size, 1);
+}
+
+static void parser_free(void *heap, void *memory) {
+    (void)heap;
+    (void)memory;
+}
+
+static tiercel_status refuse_bytes(const uint8_t *bytes, size_t size, tiercel_error *error) {
+    static const char pointer[] = "version https://git-lfs";
+    const char *reason = "it is not an ONNX model, or it was cut short; export or copy it again";
+    if (size == 0)
+        reason = "the file is empty; export or copy the model again";
+    else if (size >= 4 && !memcmp(bytes, "PK\3\4", 4))
+        reason = "it is a PyTorch checkpoint or another archive; export the model to ONNX";
+    else if (size >= sizeof pointer && !memcmp(bytes, pointer, sizeof pointer - 1))
+        reason = "it is a Git LFS pointer, not the model; run `git lfs pull`";
+    return tc_fail(error, TIERCEL_ERROR_FORMAT, "%s", reason);
+}
+
+static tiercel_status parse(reader *r, int file, size_t size) {
+    if (size > INT32_MAX)
+        return tc_fail(r->error, TIERCEL_ERROR_FORMAT,
+                       "it is larger than an ONNX file can be (2 GB); check the path");
+    r->scratch->limit = 8 * size + ((size_t)256 << 20);
+    uint8_t *bytes = tc_heap_alloc(r->scratch, size, 1);
+    if (!bytes)
+        return tc_out_of_memory(r->error);
+    TC_TRY(tc_onnx_read_bytes(file, bytes, size, 0, r->error));
+    ProtobufCAllocator allocator = {parser_alloc, parser_free, r->scratch};
+    const TcOnnx__Model *model = tc_onnx__model__unpack(&allocator, size, bytes);
+    return model && model->graph ? read_model(r, model) : refuse_bytes(bytes, size, r->error);
+}
+
+tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *error) {
+    *graph = NULL;
+    int file;
+    size_t size;
+    TC_TRY(tc_onnx_open(&file, &size, path, error));
+    tc_heap scratch = {0};
+    reader r = {tc_calloc(1, sizeof(tc_graph)), .path = path, .error = error, .scratch = &scratch};
+    if (r.graph)
+        r.graph->heap.limit = MAX_GRAPH_BYTES;
+    const tiercel_status status = r.graph ? parse(&r, file, size) : tc_out_of_memory(error);
+    close(file);
+    tc_heap_free(&scratch);
+    if (status == TIERCEL_OK)
+        *graph = r.graph;
+    else
+        tc_graph_free(r.graph);
+    return status;
+}

@@ -1,0 +1,240 @@
+#include "onnx/tensor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+enum {
+    FLOAT = 1,
+    UINT8 = 2,
+    INT8 = 3,
+    INT32 = 6,
+    INT64 = 7,
+    BOOL = 9,
+    FLOAT16 = 10,
+    DOUBLE = 11,
+};
+
+#define EXTERNAL_LOCATION 1
+
+tiercel_status tc_onnx_open(int *file, size_t *size, const char *path, tiercel_error *error) {
+    char reason[128];
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (*file < 0)
+        return tc_fail(error, TIERCEL_ERROR_IO, "cannot open it: %s; check the path",
+                       strerror_r(errno, reason, sizeof reason));
+    struct stat facts;
+    if (fstat(*file, &facts) != 0 || !S_ISREG(facts.st_mode)) {
+        close(*file);
+        return tc_fail(error, TIERCEL_ERROR_IO, "it is not a regular file; check the path");
+    }
+    *size = (size_t)facts.st_size;
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_onnx_read_bytes(int file, void *bytes, size_t count, size_t offset,
+                                  tiercel_error *error) {
+    char reason[128];
+    for (size_t done = 0; done < count;) {
+        const ssize_t got = pread(file, (char *)bytes + done, count - done, (off_t)(offset + done));
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got <= 0)
+            return tc_fail(error, TIERCEL_ERROR_IO, "cannot read it: %s; copy it again",
+                           got ? strerror_r(errno, reason, sizeof reason) : "it ends too soon");
+        done += (size_t)got;
+    }
+    return TIERCEL_OK;
+}
+
+static size_t element_size(int32_t type) {
+    static const uint8_t sizes[] = {[FLOAT] = 4, [UINT8] = 1, [INT8] = 1,    [INT32] = 4,
+                                    [INT64] = 8, [BOOL] = 1,  [FLOAT16] = 2, [DOUBLE] = 8};
+    return type > 0 && (size_t)type < sizeof sizes ? sizes[type] : 0;
+}
+
+/* The format is little-endian, as is every supported host. */
+static double raw_number(const uint8_t *bytes, int32_t type) {
+    union {
+        int8_t i8;
+        uint16_t f16;
+        int32_t i32;
+        int64_t i64;
+        double f64;
+    } number;
+    switch (type) {
+    case INT8:
+        memcpy(&number, bytes, sizeof number.i8);
+        return number.i8;
+    case FLOAT16:
+        memcpy(&number, bytes, sizeof number.f16);
+        return tc_half_to_float(number.f16);
+    case INT32:
+        memcpy(&number, bytes, sizeof number.i32);
+        return number.i32;
+    case INT64:
+        memcpy(&number, bytes, sizeof number.i64);
+        return (double)number.i64;
+    case DOUBLE:
+        memcpy(&number, bytes, sizeof number.f64);
+        return number.f64;
+    default:
+        return *bytes;
+    }
+}
+
+/* Types narrower than 32 bits are listed as 32-bit integers, whose low bytes hold them. */
+static const void *listed_numbers(const TcOnnx__Tensor *tensor, size_t *count, size_t *pitch) {
+    *pitch = tensor->data_type == INT64 || tensor->data_type == DOUBLE ? 8 : 4;
+    switch (tensor->data_type) {
+    case FLOAT:
+        *count = tensor->n_float_data;
+        return tensor->float_data;
+    case INT64:
+        *count = tensor->n_int64_data;
+        return tensor->int64_data;
+    case DOUBLE:
+        *count = tensor->n_double_data;
+        return tensor->double_data;
+    default:
+        *count = tensor->n_int32_data;
+        return tensor->int32_data;
+    }
+}
+
+static tiercel_status convert(tc_constant *constant, tc_heap *heap, int32_t type,
+                              const uint8_t *bytes, size_t pitch, tiercel_error *error) {
+    const size_t count = (size_t)tc_shape_count(&constant->shape);
+    float *values = type == FLOAT ? tc_heap_copy(heap, bytes, count, sizeof *values)
+                                  : tc_heap_alloc(heap, count, sizeof *values);
+    if (!values)
+        return tc_out_of_memory(error);
+    for (size_t i = 0; type != FLOAT && i < count; i++) {
+        const double number = raw_number(bytes + i * pitch, type);
+        values[i] = (float)number;
+        /* A quantised model's sums are 32-bit; its operators are what the user should hear of. */
+        if (type == INT64 && values[i] != number && fabs(number) < 1e9)
+            return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
+                           "it holds %.0f, and integers above 2^24 are not supported", number);
+    }
+    constant->values = values;
+    return TIERCEL_OK;
+}
+
+static const char *external_field(const TcOnnx__Tensor *tensor, const char *key) {
+    for (size_t i = 0; i < tensor->n_external_data; i++)
+        if (tensor->external_data[i]->key && !strcmp(tensor->external_data[i]->key, key))
+            return tensor->external_data[i]->value;
+    return NULL;
+}
+
+/* Cuts a path down to its folder, with the last slash. */
+static char *keep_folder(char *path) {
+    char *slash = strrchr(path, '/');
+    *(slash ? slash + 1 : path) = '\0';
+    return path;
+}
+
+static bool starts_with(const char *text, const char *start) {
+    return !strncmp(text, start, strlen(start));
+}
+
+/*
+ * Links are followed before the folder is checked. Download caches link both the model and its
+ * weights into one other folder, so the folder that the model really lies in counts as well.
+ */
+static tiercel_status resolve(char resolved[PATH_MAX], const char *model_path, const char *location,
+                              tiercel_error *error) {
+    char folder[PATH_MAX], path[2 * PATH_MAX], real[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", model_path);
+    snprintf(path, sizeof path, "%s%s", keep_folder(folder), location);
+    if (location[0] != '/' && !realpath(path, resolved))
+        return tc_fail(error, TIERCEL_ERROR_IO, "it is missing; put it beside the model");
+    if (location[0] != '/' && realpath(*folder ? folder : ".", real)) {
+        snprintf(path, sizeof path, "%s%s", real, real[1] ? "/" : "");
+        if (starts_with(resolved, path) ||
+            (realpath(model_path, real) && starts_with(resolved, keep_folder(real))))
+            return TIERCEL_OK;
+    }
+    return tc_fail(error, TIERCEL_ERROR_FORMAT,
+                   "it is outside the model's folder; export the model with its weights beside it");
+}
+
+static tiercel_status read_range(uint8_t **bytes, size_t count, const char *path,
+                                 const char *offset_text, tiercel_error *error) {
+    char *end = NULL;
+    const size_t offset = offset_text ? strtoull(offset_text, &end, 10) : 0;
+    int file;
+    size_t size;
+    TC_TRY(tc_onnx_open(&file, &size, path, error));
+    tiercel_status status;
+    if ((end && *end) || offset > size || count > size - offset)
+        status = tc_fail(error, TIERCEL_ERROR_FORMAT, "it is too short; copy it again");
+    else if (!(*bytes = tc_malloc(count, 1)))
+        status = tc_out_of_memory(error);
+    else
+        status = tc_onnx_read_bytes(file, *bytes, count, offset, error);
+    close(file);
+    return status;
+}
+
+static tiercel_status read_external(tc_constant *constant, tc_heap *heap,
+                                    const TcOnnx__Tensor *tensor, const char *model_path,
+                                    tiercel_error *error) {
+    const char *location = external_field(tensor, "location");
+    if (!location)
+        return tc_onnx_damaged(error, "%s", "external weights name no file");
+    const size_t size = element_size(tensor->data_type);
+    char path[PATH_MAX];
+    uint8_t *bytes = NULL;
+    tiercel_status status = resolve(path, model_path, location, error);
+    if (status == TIERCEL_OK)
+        status = read_range(&bytes, (size_t)tc_shape_count(&constant->shape) * size, path,
+                            external_field(tensor, "offset"), error);
+    if (status == TIERCEL_OK)
+        status = convert(constant, heap, tensor->data_type, bytes, size, error);
+    else
+        tc_error_context(error, "weights file %.200s", location);
+    tc_free(bytes);
+    return status;
+}
+
+static tiercel_status read_shape(tc_shape *shape, const TcOnnx__Tensor *tensor,
+                                 tiercel_error *error) {
+    if (tensor->n_dims > TC_MAX_RANK)
+        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
+                       "it has %zu axes, and at most %d are supported", tensor->n_dims,
+                       TC_MAX_RANK);
+    shape->rank = (int32_t)tensor->n_dims;
+    for (int32_t axis = 0; axis < shape->rank; axis++)
+        shape->dims[axis] = tc_side(tensor->dims[axis]);
+    return tc_shape_fits(shape) ? TIERCEL_OK
+                                : tc_onnx_damaged(error, "%s", "the shape is impossible");
+}
+
+tiercel_status tc_onnx_read_tensor(tc_constant *constant, tc_heap *heap,
+                                   const TcOnnx__Tensor *tensor, const char *model_path,
+                                   tiercel_error *error) {
+    const int32_t type = tensor->data_type;
+    size_t pitch = element_size(type);
+    if (!pitch)
+        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
+                       "element type %d is not supported; export the model in FP32 or FP16", type);
+    TC_TRY(read_shape(&constant->shape, tensor, error));
+    constant->integer = type != FLOAT && type != FLOAT16 && type != DOUBLE;
+    if (tensor->data_location == EXTERNAL_LOCATION)
+        return read_external(constant, heap, tensor, model_path, error);
+    size_t count = tensor->raw_data.len / pitch;
+    const void *bytes =
+        tensor->has_raw_data ? tensor->raw_data.data : listed_numbers(tensor, &count, &pitch);
+    if (count != (size_t)tc_shape_count(&constant->shape))
+        return tc_onnx_damaged(error, "%zu numbers are stored for a shape of %s", count,
+                               tc_shape_print(&constant->shape).text);
+    return convert(constant, heap, type, bytes, pitch, error);
+}

@@ -1,0 +1,69 @@
+"""Exports an Ultralytics architecture to ONNX with random weights, for comparing raw tensors.
+
+    python export_random.py yolo12n out.onnx [--size 640] [--opset 17] [--dynamic] [--nms] ...
+
+Batch statistics are measured on noise images, so activations neither vanish nor overflow.
+"""
+
+import argparse
+import importlib.util
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+os.environ.setdefault("YOLO_AUTOINSTALL", "false")
+os.environ.setdefault("YOLO_OFFLINE", "true")
+os.environ.setdefault("YOLO_VERBOSE", "false")
+
+
+def randomise(network, seed):
+    import torch
+
+    torch.manual_seed(seed)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            # A small gain keeps a deep random network from amplifying rounding errors.
+            torch.nn.init.uniform_(module.weight, 0.3, 0.6)
+            torch.nn.init.normal_(module.bias, 0.3, 0.3)
+            module.momentum = 1.0
+        elif isinstance(module, torch.nn.Conv2d) and module.weight.requires_grad:
+            torch.nn.init.kaiming_normal_(module.weight)
+    noise = [torch.rand(2, 3, side, side) for side in (4, 16, 64, 128)]
+    images = sum(torch.nn.functional.interpolate(part, size=128) for part in noise) / len(noise)
+    network.train()
+    with torch.no_grad():
+        network((images * 3 - 1).clamp(0, 1))
+    network.eval()
+
+
+def export(name, path, size=640, seed=0, simplify=True, **options):
+    """`name` is a model definition such as yolov8n-seg; `options` go to the exporter."""
+    from ultralytics import YOLO
+
+    model = YOLO(f"{name}.yaml")
+    randomise(model.model, seed)
+    simplify = simplify and importlib.util.find_spec("onnxslim") is not None
+    with tempfile.TemporaryDirectory() as folder:
+        model.model.pt_path = str(Path(folder) / "model.pt")
+        made = model.export(format="onnx", imgsz=size, simplify=simplify, device="cpu", **options)
+        shutil.move(made, path)
+    return Path(path)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("name")
+    parser.add_argument("path")
+    parser.add_argument("--size", type=int, default=640)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--opset", type=int)
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--no-simplify", dest="simplify", action="store_false")
+    for flag in ("dynamic", "half", "nms"):
+        parser.add_argument(f"--{flag}", action="store_true")
+    export(**vars(parser.parse_args()))
+
+
+if __name__ == "__main__":
+    main()
