@@ -95,6 +95,7 @@ static void place_step(placer *placer, int32_t index) {
         bound->inputs[i] = tensor_of(placer, &step->inputs[i]);
         bound->outputs[i] = tensor_of(placer, &step->outputs[i]);
     }
+    bound->scratch = place(placer, NULL, tc_step_scratch_bytes(step) * (size_t)bound->batch);
     if (step->kind == TC_STEP_CONV)
         place_weights(placer, bound);
     if (step->stage != TC_STAGE_TRUNK && step->need.map != TC_NONE && tc_is_dense_conv(plan, step))
