@@ -50,6 +50,14 @@ typedef struct tiercel_object {
     uint64_t reserved[6];
 } tiercel_object;
 
+/* A result that is an event has no frame. Later releases may add values. */
+typedef enum tiercel_event {
+    TIERCEL_EVENT_NONE,
+    TIERCEL_EVENT_CONNECTED,
+    TIERCEL_EVENT_LOST,
+    TIERCEL_EVENT_ENDED, /* the last result of its source */
+} tiercel_event;
+
 /*
  * Only the library allocates results, so later releases append fields. A result and all that it
  * points to stay valid until it is released, also after its pipeline is closed.
@@ -57,7 +65,7 @@ typedef struct tiercel_object {
 typedef struct tiercel_result {
     const char *source; /* the source's name; "" for a submitted frame */
     int64_t source_id;
-    int64_t frame; /* from 0 within the source */
+    int64_t frame; /* from 0 within the source; -1 for an event or a source's error */
     double time;   /* seconds since the source's first frame */
     void *user;    /* as given with the frame or its source */
     int32_t width, height;
@@ -65,7 +73,15 @@ typedef struct tiercel_result {
     size_t object_count;
     const tiercel_class_score *top; /* a classifier's best classes for the frame */
     size_t top_count;
-    bool truncated; /* a capacity cut the objects short; the best were kept */
+    bool truncated;        /* a capacity cut the objects short; the best were kept */
+    tiercel_status status; /* as tiercel_pipeline_receive gave it */
+    tiercel_event event;
+    bool live;             /* the source is a camera or a stream, or is paced like one */
+    double wall_time;      /* when live: Unix time of arrival */
+    int64_t dropped;       /* when live: frames lost since the source's last result */
+    double frame_rate;     /* of a video, as far as it is known; otherwise 0 */
+    bool still;            /* the frame is an image file */
+    const uint8_t *pixels; /* with `keep_pixels`: packed rows of R, G, B */
 } tiercel_result;
 
 #ifdef __cplusplus

@@ -144,14 +144,15 @@ static tiercel_status unknown_layout(const tc_plan *plan, const char *advice,
     return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED, "unknown output layout %s: %s", shape, advice);
 }
 
-static bool says_end_to_end(const evidence *e) {
-    return metadata_has(e->model->graph, "end2end", "true") ||
-           metadata_has(e->model->graph, "args", "'nms': True") ||
-           has_step(e->plan, TC_STEP_BEST_ROWS);
-}
-
 static bool has_anchor_columns(const evidence *e) {
     return has_step(e->plan, TC_STEP_DECODE) || counts_cells(e->model, e->inner, 1);
+}
+
+/* The compiler cuts an exported NMS off, which leaves anchors whatever the metadata says. */
+static bool says_end_to_end(const evidence *e) {
+    const bool says = metadata_has(e->model->graph, "end2end", "true") ||
+                      metadata_has(e->model->graph, "args", "'nms': True");
+    return has_step(e->plan, TC_STEP_BEST_ROWS) || (says && !has_anchor_columns(e));
 }
 
 /* Later families are exported with NMS or without, so their name does not settle the layout. */

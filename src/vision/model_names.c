@@ -253,3 +253,14 @@ tiercel_status tc_names_default(tc_names *names, int32_t count, tiercel_error *e
     }
     return TIERCEL_OK;
 }
+
+bool tc_names_are_coco(char *const *names, int32_t count) {
+    const char *at = coco_names;
+    for (int32_t i = 0; count == 80 && i < count; i++) {
+        const size_t length = strcspn(at, "\n");
+        if (strlen(names[i]) != length || strncmp(names[i], at, length) != 0)
+            return false;
+        at += length + 1;
+    }
+    return count == 80;
+}

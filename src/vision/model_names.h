@@ -2,6 +2,7 @@
 #ifndef TC_VISION_MODEL_NAMES_H
 #define TC_VISION_MODEL_NAMES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -25,6 +26,8 @@ tiercel_status tc_names_from_file(tc_names *names, const char *path, tiercel_err
 
 /* COCO's for 80 classes, otherwise class0, class1 and so on. */
 tiercel_status tc_names_default(tc_names *names, int32_t count, tiercel_error *error);
+
+bool tc_names_are_coco(char *const *names, int32_t count);
 
 void tc_names_free(tc_names *names);
 

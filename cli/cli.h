@@ -1,0 +1,128 @@
+/* What the commands share. The command line uses only the library's public headers. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <stdio.h>
+
+#include <jansson.h>
+#include <tiercel/tiercel.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define MAX_MODELS 64
+#define UNSET (-1.0)
+
+enum {
+    STATUS_DONE,
+    STATUS_FAILED,
+    STATUS_USAGE,
+};
+
+typedef enum command_bit {
+    FOR_RUN = 1,
+    FOR_BENCH = 2,
+    FOR_INSPECT = 4,
+    FOR_DOCTOR = 8,
+    FOR_EVAL = 16,
+} command_bit;
+
+typedef struct dimensions {
+    int32_t width, height;
+} dimensions;
+
+typedef struct triple {
+    bool given;
+    float values[3];
+} triple;
+
+/* What was said of one model. Numbers that were not given are 0, or UNSET where 0 is a value. */
+typedef struct model_arguments {
+    const char *path, *family, *task, *names, *classes;
+    double confidence, iou, overlap;
+    int32_t max_objects, masks;
+    dimensions size, slice;
+    triple mean, std;
+    bool agnostic, no_full_frame, on_crops;
+} model_arguments;
+
+typedef struct arguments {
+    model_arguments every_model, models[MAX_MODELS];
+    size_t model_count;
+    const char **operands;
+    size_t operand_count;
+    const char *device, *output, *draw, *sources;
+    int32_t precision, batch, threads, merge, merge_metric;
+    double merge_threshold, seconds;
+    int32_t max_frames, every, loops, matrix, decoders, format;
+    bool software, realtime, events, scores, dense, no_steps, json, stats, quiet, help;
+} arguments;
+
+/* options.c. Parsing gives an exit status, and has said why if it is not STATUS_DONE. */
+int parse_arguments(arguments *parsed, command_bit command, int count, char **words);
+void print_options(FILE *to, command_bit command);
+int edit_distance(const char *a, const char *b);
+
+/* models.c: the models of the command line, and pipeline options that use them. */
+typedef struct setup {
+    tiercel_model_use uses[MAX_MODELS];
+    tiercel_pipeline_options pipeline;
+} setup;
+
+int open_model(tiercel_model **model, const model_arguments *given);
+/* Close it also after a failure. */
+int open_setup(setup *made, const arguments *given);
+void close_setup(setup *made);
+
+/* messages.c. Lines go to standard error, from any thread, and keep clear of the progress bar. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void say_notice(void *user, const char *message);
+int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int out_of_memory(void);
+/* Gives the exit status that the error calls for. */
+int report_error(const tiercel_error *error);
+/* Replaces the line at the bottom of a terminal. "" removes it. */
+void show_status_line(const char *line);
+
+/* Text from files, made safe for a terminal or for JSON. */
+void print_text(const char *text, int width);
+json_t *json_text(const char *text);
+/* Prints and frees the value, and gives an exit status. */
+int print_json(FILE *to, json_t *value);
+double now(void);
+
+/* progress.c */
+typedef struct progress {
+    tiercel_pipeline *pipeline;
+    double start, start_cpu, shown;
+    bool visible;
+} progress;
+
+progress start_progress(tiercel_pipeline *pipeline, bool visible);
+void update_progress(progress *bar);
+void print_summary(const progress *bar, bool as_json);
+
+/* sources.c: the operands and the entries of --sources. */
+typedef struct source_entry {
+    const char *path;
+    tiercel_source_options options;
+} source_entry;
+
+typedef struct source_list {
+    source_entry *entries;
+    size_t count;
+    json_t *document; /* owns the entries' strings */
+} source_list;
+
+/* Free it also after a failure. */
+int read_sources(source_list *list, const arguments *given);
+void free_sources(source_list *list);
+
+/* plan.c */
+void print_steps(const tiercel_plan *plan, bool timed);
+json_t *steps_as_json(const tiercel_plan *plan, bool timed);
+
+int command_run(const arguments *given);
+int command_bench(const arguments *given);
+int command_inspect(const arguments *given);
+int command_doctor(const arguments *given);
+
+#endif

@@ -1,0 +1,85 @@
+/* tiercel inspect */
+#include <string.h>
+
+#include "cli.h"
+
+enum {
+    LINE_WIDTH = 100,
+    LABEL_WIDTH = 10,
+};
+
+static json_t *texts_as_json(const char *const *texts, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, json_text(texts[i]));
+    return array;
+}
+
+static json_t *model_as_json(const tiercel_model_info *model, const tiercel_plan *plan) {
+    return json_pack(
+        "{s:o, s:s, s:s, s:i, s:i, s:b, s:b, s:i, s:i, s:o, s:o, s:b, s:I, s:o}", "model",
+        json_text(model->path), "family", model->family, "task", model->task_name, "width",
+        model->width, "height", model->height, "dynamic", model->dynamic, "end_to_end",
+        model->end_to_end, "stride", model->stride, "keypoints", model->keypoint_count, "names",
+        texts_as_json(model->names, (size_t)model->class_count), "outputs",
+        texts_as_json(plan->output_shapes, plan->output_count), "on_demand", plan->on_demand,
+        "arena_bytes", (json_int_t)plan->arena_bytes, "steps", steps_as_json(plan, false));
+}
+
+static void print_classes(const tiercel_model_info *model) {
+    int column = printf("%-*s%d:", LABEL_WIDTH, "classes", model->class_count);
+    for (int32_t i = 0; i < model->class_count; i++) {
+        const int length = (int)strnlen(model->names[i], LINE_WIDTH);
+        if (column + length + 6 > LINE_WIDTH)
+            column = printf("\n%*s", LABEL_WIDTH - 1, "");
+        column += printf(" %d ", i) + length + 1;
+        print_text(model->names[i], 0);
+        putchar(i + 1 < model->class_count ? ',' : '\n');
+    }
+}
+
+static void print_model(const tiercel_model_info *model, const tiercel_plan *plan) {
+    printf("model     ");
+    print_text(model->path, 0);
+    printf("\nfamily    %s%s\n", model->family, model->end_to_end ? ", end to end (no NMS)" : "");
+    printf("task      %s", model->task_name);
+    if (model->keypoint_count)
+        printf(", %d keypoints", model->keypoint_count);
+    printf("\ninput     %s%dx%d\noutputs  ", model->dynamic ? "dynamic, up to " : "", model->width,
+           model->height);
+    for (size_t i = 0; i < plan->output_count; i++)
+        printf(" %s", plan->output_shapes[i]);
+    putchar('\n');
+    print_classes(model);
+    printf("plan      %s; %.1f MB of activations an image\n",
+           plan->on_demand ? "boxes and masks only where needed" : "dense",
+           (double)plan->arena_bytes * 1e-6);
+    print_steps(plan, false);
+}
+
+static int inspect(const tiercel_model *model, const arguments *given) {
+    const tiercel_plan *plan;
+    tiercel_error error;
+    if (tiercel_model_plan(model, (tiercel_precision)given->precision, &plan, &error) != TIERCEL_OK)
+        return report_error(&error);
+    int status = STATUS_DONE;
+    if (given->json)
+        status = print_json(stdout, model_as_json(tiercel_model_describe(model), plan));
+    else
+        print_model(tiercel_model_describe(model), plan);
+    tiercel_plan_release(plan);
+    return status;
+}
+
+int command_inspect(const arguments *given) {
+    if (given->model_count + given->operand_count != 1)
+        return usage_error("inspect takes one model");
+    model_arguments chosen = given->model_count ? given->models[0] : given->every_model;
+    chosen.path = given->model_count ? chosen.path : given->operands[0];
+    tiercel_model *model;
+    int status = open_model(&model, &chosen);
+    if (status == STATUS_DONE)
+        status = inspect(model, given);
+    tiercel_model_close(model);
+    return status;
+}

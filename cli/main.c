@@ -1,0 +1,101 @@
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+typedef struct command {
+    const char *name;
+    command_bit bit;
+    int (*run)(const arguments *given);
+    const char *summary, *usage, *details;
+} command;
+
+static const command commands[] = {
+    {"run", FOR_RUN, command_run, "find objects; one JSON line a frame",
+     "-m MODEL [-m MODEL ...] [options] SOURCE...",
+     "A SOURCE is a video, an image, a folder or a .txt list of them.\n"
+     "\n"
+     "Examples:\n"
+     "  tiercel run -m yolov8n-seg.onnx video.mp4 -o out.jsonl\n"
+     "  tiercel run -m yolo11n.onnx --classes person,car photos --draw drawn\n"
+     "  tiercel run -m yolo11n-seg.onnx -m yolov8n-seg.onnx --slice auto video.mp4\n"
+     "  tiercel run -m yolo11n.onnx -m classifier.onnx --on-crops photo.jpg\n"},
+    {"bench", FOR_BENCH, command_bench, "time a model, and each step of its network",
+     "-m MODEL [-m MODEL ...] [options] [IMAGES...]",
+     "Up to 256 frames of IMAGES are put on the device first, and the time runs from there to\n"
+     "objects and masks on the host. With --dense the whole network is timed alone.\n"
+     "\n"
+     "Examples:\n"
+     "  tiercel bench -m yolov8n-seg.onnx --batch 32 photos\n"
+     "  tiercel bench -m yolo11n.onnx --dense --size 640x640 --json\n"},
+    {"inspect", FOR_INSPECT, command_inspect, "a model's task, shapes, classes and compiled plan",
+     "MODEL [options]", "Example:\n  tiercel inspect yolo11n.onnx --size 640x384\n"},
+    {"doctor", FOR_DOCTOR, command_doctor, "driver, GPU, decoders and a kernel self-test",
+     "[options]",
+     "The exit status is 1 if a GPU is there and does not work, or if --device names one that\n"
+     "is not there.\n"},
+};
+
+static void print_overview(FILE *to) {
+    fputs("Tiercel runs YOLO models on video, with the whole job on the GPU.\n\n"
+          "Usage: tiercel COMMAND [options]\n\n",
+          to);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(to, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nFor example: tiercel run -m yolov8n-seg.onnx video.mp4 -o out.jsonl\n"
+          "'tiercel COMMAND --help' lists a command's options; 'tiercel --version' the release.\n"
+          "Exit status: 0 all done; 1 a source, model or device failed; 2 wrong usage.\n",
+          to);
+}
+
+static int print_help(const command *chosen) {
+    printf("Usage: tiercel %s %s\n\n%s", chosen->name, chosen->usage, chosen->details);
+    print_options(stdout, chosen->bit);
+    return STATUS_DONE;
+}
+
+static int run_command(const command *chosen, int count, char **words) {
+    static arguments parsed;
+    int status = parse_arguments(&parsed, chosen->bit, count, words);
+    if (status == STATUS_DONE)
+        status = parsed.help ? print_help(chosen) : chosen->run(&parsed);
+    free((void *)parsed.operands);
+    return status;
+}
+
+static int dispatch(int count, char **words) {
+    const bool help = !strcmp(words[0], "help");
+    if (!strcmp(words[0], "--version")) {
+        printf("tiercel %s\n", tiercel_version());
+        return STATUS_DONE;
+    }
+    if ((help && count == 1) || !strcmp(words[0], "--help") || !strcmp(words[0], "-h")) {
+        print_overview(stdout);
+        return STATUS_DONE;
+    }
+    const char *name = words[help];
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (!strcmp(name, commands[i].name))
+            return help ? print_help(&commands[i])
+                        : run_command(&commands[i], count - 1, words + 1);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (edit_distance(name, commands[i].name) <= 2)
+            return usage_error("unknown command '%s'; did you mean %s?", name, commands[i].name);
+    return usage_error("unknown command '%s'; 'tiercel --help' lists them", name);
+}
+
+int main(int count, char **words) {
+    /* A closed pipe and a file size limit then come back as errors from write. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (count < 2) {
+        print_overview(stderr);
+        return STATUS_USAGE;
+    }
+    const int status = dispatch(count - 1, words + 1);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    say("cannot write to standard output");
+    return STATUS_FAILED;
+}

@@ -1,0 +1,98 @@
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cli.h"
+
+#define ERASE_LINE "\r\033[K"
+
+static pthread_mutex_t terminal_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool status_line_shown;
+
+double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static char printable(char character) {
+    return (char)((unsigned char)character < ' ' || character == 0x7f ? '?' : character);
+}
+
+static void say_list(const char *format, va_list values) {
+    char line[1024];
+    vsnprintf(line, sizeof line, format, values);
+    for (char *at = line; *at; at++)
+        *at = printable(*at);
+    pthread_mutex_lock(&terminal_lock);
+    fprintf(stderr, "%stiercel: %s\n", status_line_shown ? ERASE_LINE : "", line);
+    status_line_shown = false;
+    pthread_mutex_unlock(&terminal_lock);
+}
+
+void say(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    say_list(format, values);
+    va_end(values);
+}
+
+int usage_error(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    say_list(format, values);
+    va_end(values);
+    return STATUS_USAGE;
+}
+
+void say_notice(void *user, const char *message) {
+    (void)user;
+    say("note: %s", message);
+}
+
+int out_of_memory(void) {
+    say("out of host memory");
+    return STATUS_FAILED;
+}
+
+int report_error(const tiercel_error *error) {
+    say("%s", error->message);
+    return error->status == TIERCEL_ERROR_ARGUMENT ? STATUS_USAGE : STATUS_FAILED;
+}
+
+void show_status_line(const char *line) {
+    pthread_mutex_lock(&terminal_lock);
+    if (*line || status_line_shown)
+        fprintf(stderr, ERASE_LINE "%s", line);
+    status_line_shown = *line;
+    pthread_mutex_unlock(&terminal_lock);
+}
+
+void print_text(const char *text, int width) {
+    for (; *text; text++, width--)
+        putchar(printable(*text));
+    printf("%*s", width > 0 ? width : 0, "");
+}
+
+json_t *json_text(const char *text) {
+    json_t *value = json_string(text);
+    char *ascii = value ? NULL : strdup(text);
+    if (!ascii)
+        return value;
+    for (char *at = ascii; *at; at++)
+        *at = (char)(*at & 0x80 ? '?' : *at);
+    value = json_string(ascii);
+    free(ascii);
+    return value;
+}
+
+int print_json(FILE *to, json_t *value) {
+    if (!value)
+        return out_of_memory();
+    json_dumpf(value, to, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    fputc('\n', to);
+    json_decref(value);
+    return STATUS_DONE;
+}

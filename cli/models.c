@@ -1,0 +1,91 @@
+/* From the command line to open models and pipeline options. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+int open_model(tiercel_model **model, const model_arguments *given) {
+    const tiercel_model_options options =
+        TIERCEL_MODEL_OPTIONS(.family = given->family, .task = given->task,
+                              .names_path = given->names,
+                              .mean = given->mean.given ? given->mean.values : NULL,
+                              .std = given->std.given ? given->std.values : NULL,
+                              .width = given->size.width, .height = given->size.height,
+                              .notice = say_notice);
+    tiercel_error error;
+    const tiercel_status status = tiercel_model_open(model, given->path, &options, &error);
+    return status == TIERCEL_OK ? STATUS_DONE : report_error(&error);
+}
+
+/* A number is a class's index even where names are numbers. */
+static int32_t find_class(const char *word, size_t length, const tiercel_model_info *model) {
+    while (length && word[length - 1] == ' ')
+        length--;
+    if (length && length < 10 && strspn(word, "0123456789") >= length)
+        return (int32_t)strtol(word, NULL, 10);
+    for (int32_t i = 0; i < model->class_count; i++)
+        if (strlen(model->names[i]) == length && !strncmp(model->names[i], word, length))
+            return i;
+    return -1;
+}
+
+static int read_classes(tiercel_model_use *use, const char *text) {
+    const tiercel_model_info *model = tiercel_model_describe(use->model);
+    int32_t *classes = calloc(strlen(text) / 2 + 1, sizeof *classes);
+    use->classes = classes;
+    if (!classes)
+        return out_of_memory();
+    for (const char *at = text;; at++) {
+        at += strspn(at, " ");
+        const size_t length = strcspn(at, ",");
+        const int32_t found = length ? find_class(at, length, model) : -1;
+        if (found < 0 || found >= model->class_count)
+            return usage_error("%s has no class '%.*s'; 'tiercel inspect' lists its %d",
+                               model->path, (int)length, at, model->class_count);
+        classes[use->class_count++] = found;
+        at += length;
+        if (!*at)
+            return STATUS_DONE;
+    }
+}
+
+/* In the library's options, 0 asks for the default. */
+static double as_option(double value) {
+    return value == UNSET ? 0.0 : value == 0.0 ? TIERCEL_ZERO : value;
+}
+
+static int open_use(tiercel_model_use *use, const model_arguments *given) {
+    *use = TIERCEL_MODEL_USE(.confidence = (float)as_option(given->confidence),
+                             .iou = (float)as_option(given->iou), .max_objects = given->max_objects,
+                             .agnostic = given->agnostic, .masks = (tiercel_masks)given->masks,
+                             .slice_width = given->slice.width, .slice_height = given->slice.height,
+                             .overlap = as_option(given->overlap),
+                             .no_full_frame = given->no_full_frame, .on_crops = given->on_crops);
+    const int status = open_model(&use->model, given);
+    return status == STATUS_DONE && given->classes ? read_classes(use, given->classes) : status;
+}
+
+int open_setup(setup *made, const arguments *given) {
+    made->pipeline =
+        TIERCEL_PIPELINE_OPTIONS(.models = made->uses, .device = given->device,
+                                 .threads = given->threads,
+                                 .precision = (tiercel_precision)given->precision,
+                                 .batch = given->batch, .dense = given->dense,
+                                 .merge = (tiercel_merge)given->merge,
+                                 .merge_metric = (tiercel_metric)given->merge_metric,
+                                 .merge_threshold = (float)as_option(given->merge_threshold),
+                                 .notice = say_notice);
+    if (!given->model_count)
+        return usage_error("no model; give one with -m MODEL.onnx");
+    int status = STATUS_DONE;
+    for (size_t i = 0; i < given->model_count && status == STATUS_DONE; i++)
+        status = open_use(&made->uses[made->pipeline.model_count++], &given->models[i]);
+    return status;
+}
+
+void close_setup(setup *made) {
+    for (size_t i = 0; i < made->pipeline.model_count; i++) {
+        tiercel_model_close(made->uses[i].model);
+        free((void *)made->uses[i].classes);
+    }
+}

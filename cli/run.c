@@ -1,0 +1,247 @@
+/* tiercel run */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+/* How often the progress bar and signals are looked at while no result comes. */
+#define POLL_SECONDS 0.1
+
+typedef struct run {
+    const arguments *given;
+    source_list sources;
+    setup setup;
+    tiercel_pipeline *pipeline;
+    tiercel_writer *records, *drawings;
+    tiercel_status frame_failure; /* the last that was printed */
+    int64_t unprinted_failures, truncated;
+    bool failed;
+} run;
+
+static volatile sig_atomic_t stop_signal;
+
+static void note_signal(int number) {
+    stop_signal = number;
+}
+
+/* The first signal ends the run in good order, and a second at once. */
+static void catch_signals(void) {
+    const int numbers[] = {SIGINT, SIGTERM};
+    const struct sigaction action = {.sa_handler = note_signal,
+                                     .sa_flags = SA_RESETHAND | SA_RESTART};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaction(numbers[i], &action, NULL);
+}
+
+static bool ends_with(const char *path, const char *const *endings) {
+    const char *dot = strrchr(path, '.');
+    for (; dot && *endings; endings++)
+        if (!strcasecmp(dot, *endings))
+            return true;
+    return false;
+}
+
+static bool is_folder(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+static const char *const picture_endings[] = {".jpg", ".jpeg", ".png", ".mp4",  ".mov", ".mkv",
+                                              ".avi", ".webm", ".bmp", ".webp", ".gif", NULL};
+static const char *const text_endings[] = {".txt", NULL};
+
+static const char *records_path(const arguments *given) {
+    return given->output && strcmp(given->output, "-") != 0 ? given->output : NULL;
+}
+
+static bool records_are_folder(const arguments *given) {
+    const char *path = records_path(given);
+    return given->format == TIERCEL_OUTPUT_YOLO && path &&
+           (is_folder(path) || !ends_with(path, text_endings));
+}
+
+static bool drawings_are_folder(const arguments *given) {
+    return is_folder(given->draw) || !ends_with(given->draw, picture_endings);
+}
+
+/* Mistakes that would otherwise show only after the work, or cost a file. */
+static int check_outputs(const run *r) {
+    const arguments *given = r->given;
+    const char *path = records_path(given), *first = r->sources.entries[0].path;
+    const bool several = r->sources.count > 1 || is_folder(first) || ends_with(first, text_endings);
+    if (path && ends_with(path, picture_endings))
+        return usage_error("-o %s would get text; annotated pictures come from --draw", path);
+    if (path && given->draw && !strcmp(path, given->draw) && !records_are_folder(given))
+        return usage_error("-o and --draw cannot both write %s", path);
+    if (several && given->format == TIERCEL_OUTPUT_YOLO && !records_are_folder(given))
+        return usage_error("--format yolo writes a file for each picture; give -o FOLDER");
+    if (several && given->draw && !drawings_are_folder(given))
+        return usage_error("with several sources --draw takes a folder, not %s", given->draw);
+    return STATUS_DONE;
+}
+
+/* Every file that the run reads. */
+static const char **list_inputs(const run *r, size_t *count) {
+    const arguments *given = r->given;
+    const char **inputs =
+        (const char **)calloc(r->sources.count + 2 * given->model_count + 1, sizeof *inputs);
+    for (size_t i = 0; inputs && i < r->sources.count; i++)
+        inputs[(*count)++] = r->sources.entries[i].path;
+    for (size_t i = 0; inputs && i < given->model_count; i++) {
+        inputs[(*count)++] = given->models[i].path;
+        if (given->models[i].names)
+            inputs[(*count)++] = given->models[i].names;
+    }
+    if (inputs && given->sources)
+        inputs[(*count)++] = given->sources;
+    return inputs;
+}
+
+static int open_writers(run *r) {
+    const arguments *given = r->given;
+    tiercel_writer_options options =
+        TIERCEL_WRITER_OPTIONS(.format = TIERCEL_OUTPUT_DRAWING, .path = given->draw,
+                               .scores = given->scores,
+                               .coco_categories =
+                                   tiercel_model_describe(r->setup.uses[0].model)->coco_classes);
+    options.inputs = list_inputs(r, &options.input_count);
+    if (!options.inputs)
+        return out_of_memory();
+    tiercel_error error;
+    tiercel_status status = TIERCEL_OK;
+    if (given->draw) {
+        options.folder = drawings_are_folder(given);
+        status = tiercel_writer_open(&r->drawings, &options, &error);
+    }
+    options.format = (tiercel_output)given->format;
+    options.path = records_path(given);
+    options.folder = records_are_folder(given);
+    if (status == TIERCEL_OK)
+        status = tiercel_writer_open(&r->records, &options, &error);
+    free((void *)options.inputs);
+    return status == TIERCEL_OK ? STATUS_DONE : report_error(&error);
+}
+
+/* Output files are opened last, so that a bad model or device leaves old ones as they were. */
+static int open_run(run *r) {
+    int status = read_sources(&r->sources, r->given);
+    if (status == STATUS_DONE)
+        status = check_outputs(r);
+    if (status == STATUS_DONE)
+        status = open_setup(&r->setup, r->given);
+    if (status != STATUS_DONE)
+        return status;
+    r->setup.pipeline.keep_pixels = r->given->draw != NULL;
+    r->setup.pipeline.events = r->given->events;
+    tiercel_error error;
+    if (tiercel_pipeline_open(&r->pipeline, &r->setup.pipeline, &error) != TIERCEL_OK)
+        return report_error(&error);
+    return open_writers(r);
+}
+
+static void add_sources(run *r) {
+    for (size_t i = 0; i < r->sources.count; i++) {
+        const source_entry *entry = &r->sources.entries[i];
+        tiercel_error error;
+        if (tiercel_pipeline_add_source(r->pipeline, entry->path, &entry->options, NULL, &error) !=
+            TIERCEL_OK) {
+            report_error(&error);
+            r->failed = true;
+        }
+    }
+    tiercel_pipeline_finish(r->pipeline);
+}
+
+/* What fails one frame usually fails thousands, so repeats are only counted. */
+static void report_failure(run *r, const tiercel_result *result, const tiercel_error *error) {
+    const bool of_frame = result && result->frame >= 0;
+    r->failed = true;
+    if (of_frame && error->status == r->frame_failure) {
+        r->unprinted_failures++;
+        return;
+    }
+    report_error(error);
+    if (of_frame)
+        r->frame_failure = error->status;
+}
+
+static tiercel_status write_result(run *r, const tiercel_result *result, tiercel_error *error) {
+    r->truncated += result->truncated;
+    const tiercel_status status = tiercel_writer_write(r->records, result, error);
+    return status == TIERCEL_OK && r->drawings ? tiercel_writer_write(r->drawings, result, error)
+                                               : status;
+}
+
+/* Gives TIERCEL_END, or what went wrong with the output. */
+static tiercel_status take_result(run *r, tiercel_error *error) {
+    const tiercel_result *result;
+    tiercel_status status = tiercel_pipeline_receive(r->pipeline, &result, 0.0, error);
+    if (status == TIERCEL_AGAIN) { /* a pause between batches is the time to write */
+        status = tiercel_writer_flush(r->records, error);
+        if (status != TIERCEL_OK)
+            return status;
+        status = tiercel_pipeline_receive(r->pipeline, &result, POLL_SECONDS, error);
+    }
+    if (!result)
+        return status == TIERCEL_AGAIN ? TIERCEL_OK : status;
+    if (status != TIERCEL_OK)
+        report_failure(r, result, error);
+    status = write_result(r, result, error);
+    tiercel_result_release(result);
+    return status;
+}
+
+static void close_writer(tiercel_writer **writer, tiercel_status *status, tiercel_error *error) {
+    const tiercel_status closed = tiercel_writer_close(*writer, *status < 0 ? NULL : error);
+    *status = *status < 0 ? *status : closed;
+    *writer = NULL;
+}
+
+static int conclude(const run *r, const progress *bar) {
+    if (r->unprinted_failures)
+        say("%" PRId64 " more frames failed in the same way", r->unprinted_failures);
+    if (r->truncated)
+        say("note: a capacity cut the objects of %" PRId64 " frames short", r->truncated);
+    if (stop_signal)
+        say("stopped by %s; the frames in flight were finished",
+            stop_signal == SIGINT ? "SIGINT" : "SIGTERM");
+    if (!r->given->quiet || r->given->stats)
+        print_summary(bar, r->given->stats);
+    return r->failed ? STATUS_FAILED : stop_signal ? 128 + stop_signal : STATUS_DONE;
+}
+
+static int process(run *r) {
+    const bool records_on_terminal = !records_path(r->given) && isatty(STDOUT_FILENO);
+    progress bar = start_progress(r->pipeline, !r->given->quiet && !records_on_terminal);
+    catch_signals();
+    add_sources(r);
+    tiercel_error error;
+    tiercel_status status = TIERCEL_OK;
+    for (bool stopped = false; status == TIERCEL_OK; status = take_result(r, &error)) {
+        if (stop_signal && !stopped) {
+            tiercel_pipeline_stop(r->pipeline);
+            stopped = true;
+        }
+        update_progress(&bar);
+    }
+    close_writer(&r->records, &status, &error);
+    close_writer(&r->drawings, &status, &error);
+    show_status_line("");
+    return status < 0 ? report_error(&error) : conclude(r, &bar);
+}
+
+int command_run(const arguments *given) {
+    run r = {.given = given};
+    int status = open_run(&r);
+    if (status == STATUS_DONE)
+        status = process(&r);
+    tiercel_writer_close(r.drawings, NULL);
+    tiercel_pipeline_close(r.pipeline);
+    close_setup(&r.setup);
+    free_sources(&r.sources);
+    return status;
+}

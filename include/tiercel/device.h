@@ -1,0 +1,49 @@
+/* Where the work runs. */
+#ifndef TIERCEL_DEVICE_H
+#define TIERCEL_DEVICE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <tiercel/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Arithmetic on a GPU. The CPU always computes in FP32. */
+typedef enum tiercel_precision {
+    TIERCEL_PRECISION_FP16,
+    TIERCEL_PRECISION_FP32,
+} tiercel_precision;
+
+typedef struct tiercel_device_info {
+    size_t struct_size;
+    char name[256];
+    bool is_gpu;
+    int32_t processors; /* threads of the CPU, multiprocessors of a GPU */
+    /* The rest is 0 for the CPU. */
+    int32_t capability;                      /* 90 for 9.0 */
+    int32_t driver_version, runtime_version; /* of CUDA: 13000 for 13.0 */
+    size_t memory_bytes;
+    double peak_bytes_per_second, peak_flops; /* from its clocks; FP16 on tensor cores */
+    /* Only tiercel_device_probe looks at the video decoders. */
+    int32_t decoder_count; /* that work side by side; 0: video is decoded in software */
+    char decoders[512];    /* their codecs, or why there are none, for people to read */
+} tiercel_device_info;
+
+#define TIERCEL_DEVICE_INFO() ((tiercel_device_info){.struct_size = sizeof(tiercel_device_info)})
+
+/*
+ * Opens "cpu", "cuda" or "cuda:N", which on a GPU includes a self-test of the kernels, and
+ * describes it. TIERCEL_ERROR_UNSUPPORTED means that there is no GPU to use, and
+ * TIERCEL_ERROR_DEVICE that there is one that does not work.
+ */
+TIERCEL_API tiercel_status tiercel_device_probe(const char *name, tiercel_device_info *info,
+                                                tiercel_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,96 @@
+/* A model file, and what it can do. */
+#ifndef TIERCEL_MODEL_H
+#define TIERCEL_MODEL_H
+
+#include <tiercel/device.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* It does not change once open, so threads and pipelines may share it. */
+typedef struct tiercel_model tiercel_model;
+
+typedef enum tiercel_task {
+    TIERCEL_TASK_DETECT,
+    TIERCEL_TASK_SEGMENT,
+    TIERCEL_TASK_POSE,
+    TIERCEL_TASK_OBB,
+    TIERCEL_TASK_CLASSIFY,
+} tiercel_task;
+
+/* For what a model's file does not say. By default everything comes from the file. */
+typedef struct tiercel_model_options {
+    size_t struct_size;
+    const char *family;     /* "yolov5", "yolov8", "yolo11", "yolo26", "yolox", "classifier", ... */
+    const char *task;       /* "detect", "segment", "pose", "obb" or "classify" */
+    const char *names_path; /* a text file with one class name a line */
+    const float *mean, *std; /* three values each, as R, G, B on the 0-1 scale */
+    int32_t width, height;   /* of the network's input */
+    tiercel_notice_fn *notice;
+    void *notice_user;
+} tiercel_model_options;
+
+#define TIERCEL_MODEL_OPTIONS(...)                                                                 \
+    ((tiercel_model_options){.struct_size = sizeof(tiercel_model_options), __VA_ARGS__})
+
+/* Only the library allocates this, so later releases append fields. */
+typedef struct tiercel_model_info {
+    const char *path;
+    const char *family;
+    tiercel_task task;
+    const char *task_name;
+    int32_t width, height; /* of the input; upper bounds when `dynamic` */
+    bool dynamic;          /* the input follows each frame's proportions */
+    bool end_to_end;       /* the graph removes duplicates itself */
+    bool coco_classes;     /* the names are COCO's 80 */
+    int32_t stride;
+    int32_t class_count;
+    const char *const *names;
+    int32_t keypoint_count;
+} tiercel_model_info;
+
+/* Reads an ONNX file and checks that it can run. `options` may be NULL. */
+TIERCEL_API tiercel_status tiercel_model_open(tiercel_model **model, const char *path,
+                                              const tiercel_model_options *options,
+                                              tiercel_error *error);
+
+/* Pipelines and results keep the model alive for as long as they need it. */
+TIERCEL_API void tiercel_model_close(tiercel_model *model);
+
+/* Valid until the model is closed. */
+TIERCEL_API const tiercel_model_info *tiercel_model_describe(const tiercel_model *model);
+
+/* One step of a compiled network. */
+typedef struct tiercel_step {
+    const char *name;      /* of the ONNX node that it came from */
+    const char *operation; /* what it computes, for people to read */
+    const char *shape;     /* of its output, as "80x80x64" */
+    const char *stage;     /* "trunk", or "anchors" or "masks": run only where a result needs it */
+    double flops, bytes;   /* arithmetic and least memory traffic: for one image, or as timed */
+    /* The rest is set by tiercel_bench only. */
+    const char *kernel;
+    double seconds; /* 0: it ran as part of a later step */
+    double memory_floor_seconds, arithmetic_floor_seconds;
+} tiercel_step;
+
+/* A compiled network. Only the library allocates it and its steps, so both may grow. */
+typedef struct tiercel_plan {
+    const tiercel_step *const *steps;
+    size_t step_count;
+    const char *const *output_shapes; /* of the graph, as "1x84x8400" */
+    size_t output_count;
+    bool on_demand;     /* the head was recognised, so that parts of it can be skipped */
+    size_t arena_bytes; /* activation memory for each image of a batch */
+} tiercel_plan;
+
+/* Compiles the model as a pipeline would at the model's own size. Needs no device. */
+TIERCEL_API tiercel_status tiercel_model_plan(const tiercel_model *model,
+                                              tiercel_precision precision,
+                                              const tiercel_plan **plan, tiercel_error *error);
+TIERCEL_API void tiercel_plan_release(const tiercel_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,203 @@
+/* Frames in, objects out. */
+#ifndef TIERCEL_PIPELINE_H
+#define TIERCEL_PIPELINE_H
+
+#include <tiercel/device.h>
+#include <tiercel/frame.h>
+#include <tiercel/model.h>
+#include <tiercel/result.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * Any number of threads may call a pipeline at once. From a notice or release callback, calls that
+ * could wait for the pipeline give TIERCEL_ERROR_STATE: closing, and a timeout other than 0. In a
+ * child made by fork, all calls do.
+ */
+typedef struct tiercel_pipeline tiercel_pipeline;
+
+/* Timeouts are in seconds. 0 does not wait, and this waits for as long as it takes. */
+#define TIERCEL_WAIT (-1.0)
+
+/* For a threshold or an overlap of 0, since a field that is 0 takes its default. */
+#define TIERCEL_ZERO 1e-30F
+
+/* What is interpolated to the frame's resolution before a mask is thresholded. */
+typedef enum tiercel_masks {
+    TIERCEL_MASKS_LOGITS,
+    TIERCEL_MASKS_SIGMOID,
+    TIERCEL_MASKS_OFF,
+} tiercel_masks;
+
+/* As `slice_width`: slices of the model's input size. */
+#define TIERCEL_SLICE_AUTO (-1)
+
+/* A model, and how a pipeline uses it. */
+typedef struct tiercel_model_use {
+    size_t struct_size;
+    tiercel_model *model;
+    float confidence;       /* default 0.25 */
+    float iou;              /* of NMS; default 0.7 */
+    int32_t max_objects;    /* default 300 */
+    const int32_t *classes; /* the ones to keep; default all */
+    size_t class_count;
+    bool agnostic; /* NMS ignores classes */
+    tiercel_masks masks;
+    int32_t slice_width, slice_height; /* default: no slices */
+    double overlap;                    /* of slices; default 0.2 */
+    bool no_full_frame;                /* run on the slices only */
+    bool on_crops;                     /* run on each object that the model before it found */
+} tiercel_model_use;
+
+#define TIERCEL_MODEL_USE(...)                                                                     \
+    ((tiercel_model_use){.struct_size = sizeof(tiercel_model_use), __VA_ARGS__})
+
+/* How duplicates from different slices and models become one object. */
+typedef enum tiercel_merge {
+    TIERCEL_MERGE_DEFAULT, /* GREEDYNMM by IOS; as in SAHI, NMS by IOU for slices below 0.1 */
+    TIERCEL_MERGE_GREEDYNMM,
+    TIERCEL_MERGE_NMM,
+    TIERCEL_MERGE_NMS,
+    TIERCEL_MERGE_NONE,
+    TIERCEL_MERGE_SEAMS, /* joins only the fragments that a slice's edge has cut */
+} tiercel_merge;
+
+typedef enum tiercel_metric {
+    TIERCEL_METRIC_DEFAULT,
+    TIERCEL_METRIC_IOS, /* intersection over the smaller box */
+    TIERCEL_METRIC_IOU,
+} tiercel_metric;
+
+typedef struct tiercel_pipeline_options {
+    size_t struct_size;
+    const tiercel_model_use *models;
+    size_t model_count;
+    /*
+     * "auto" (the default), "cpu", "cuda", "cuda:N", or GPUs to spread sources over, as
+     * "cuda:0,cuda:1". "auto" takes the CPU, with a notice, only where there is no GPU to use: one
+     * that is present and does not work is an error.
+     */
+    const char *device;
+    int32_t threads; /* of the CPU device; default: one a core */
+    tiercel_precision precision;
+    int32_t batch; /* the most network passes at once; default: chosen */
+    bool dense;    /* run whole networks, not only the parts that the results need */
+    tiercel_merge merge;
+    tiercel_metric merge_metric;
+    float merge_threshold; /* default 0.5 */
+    bool keep_pixels;      /* results carry a copy of their frame, for drawing */
+    bool events;           /* results also tell of sources that connect, are lost or end */
+    tiercel_notice_fn *notice;
+    void *notice_user;
+} tiercel_pipeline_options;
+
+#define TIERCEL_PIPELINE_OPTIONS(...)                                                              \
+    ((tiercel_pipeline_options){.struct_size = sizeof(tiercel_pipeline_options), __VA_ARGS__})
+
+typedef struct tiercel_source_options {
+    size_t struct_size;
+    const char *name;      /* in results, unless it is a folder or list; default: the path */
+    void *user;            /* comes back in each result */
+    int64_t max_frames;    /* default: all */
+    int64_t every;         /* take one frame in this many */
+    int64_t loops;         /* passes over a file; default 1 */
+    tiercel_matrix matrix; /* overrides a stream's tag */
+    int32_t decoders;      /* that share one file; default: chosen; 1: sequential decoding */
+    bool software;         /* keep off the GPU's decoders */
+    bool realtime;         /* pace a file like a camera, which drops frames under overload */
+} tiercel_source_options;
+
+#define TIERCEL_SOURCE_OPTIONS(...)                                                                \
+    ((tiercel_source_options){.struct_size = sizeof(tiercel_source_options), __VA_ARGS__})
+
+/* Counts since the pipeline was opened. */
+typedef struct tiercel_pipeline_stats {
+    size_t struct_size;
+    int64_t frames;          /* analysed */
+    int64_t objects;         /* found in them */
+    int64_t batches;         /* that they went in */
+    int64_t errors;          /* of frames and sources */
+    int64_t dropped;         /* frames of live sources lost to overload */
+    int64_t expected_frames; /* of all sources added so far; 0: unknown */
+    /* How long the next batch had to wait for each stage. The largest limits the pipeline. */
+    double input_seconds;  /* for frames to be decoded or submitted */
+    double device_seconds; /* for the networks, with their pre- and post-processing */
+    double output_seconds; /* for results to be received */
+} tiercel_pipeline_stats;
+
+#define TIERCEL_PIPELINE_STATS()                                                                   \
+    ((tiercel_pipeline_stats){.struct_size = sizeof(tiercel_pipeline_stats)})
+
+/* Opens the device, compiles the models for it, and starts the pipeline's threads. */
+TIERCEL_API tiercel_status tiercel_pipeline_open(tiercel_pipeline **pipeline,
+                                                 const tiercel_pipeline_options *options,
+                                                 tiercel_error *error);
+
+/*
+ * Starts reading a video, an image, a folder or a .txt list of them on a thread of the pipeline's,
+ * and returns at once: what goes wrong with the source comes from tiercel_pipeline_receive. A few
+ * files are read at a time, in the order in which they were added. Ids count from 1. `options` and
+ * `source_id` may be NULL.
+ */
+TIERCEL_API tiercel_status tiercel_pipeline_add_source(tiercel_pipeline *pipeline, const char *path,
+                                                       const tiercel_source_options *options,
+                                                       int64_t *source_id, tiercel_error *error);
+
+/* Stops reading a source. Frames already read still get results. It may have ended already. */
+TIERCEL_API tiercel_status tiercel_pipeline_remove_source(tiercel_pipeline *pipeline,
+                                                          int64_t source_id, tiercel_error *error);
+
+/*
+ * Hands over a frame, as part of source 0. Gives TIERCEL_AGAIN if the pipeline stays full for
+ * `timeout`; it empties only as results are received. With TIERCEL_OK the frame will get exactly
+ * one result, after its release callback. Host pixels have been copied on return; device pixels
+ * must stay unchanged until that callback. With any other status the frame is still the caller's
+ * and nothing is called.
+ */
+TIERCEL_API tiercel_status tiercel_pipeline_submit(tiercel_pipeline *pipeline,
+                                                   const tiercel_frame *frame, double timeout,
+                                                   tiercel_error *error);
+
+/* Says that no more sources or frames will come, so that receiving can reach its end. */
+TIERCEL_API void tiercel_pipeline_finish(tiercel_pipeline *pipeline);
+
+/* Finishes, and also stops reading every source. Frames already read still get results. */
+TIERCEL_API void tiercel_pipeline_stop(tiercel_pipeline *pipeline);
+
+/*
+ * Takes the next result, in frame order within each source. Gives TIERCEL_AGAIN after `timeout`,
+ * and TIERCEL_END once the pipeline is finished and empty.
+ *
+ * A failure that comes with a result concerns the source or frame that the result names: release
+ * it and go on receiving. When a device fails, every frame pending on it is answered so. A failure
+ * that leaves `*result` NULL concerns the call itself.
+ */
+TIERCEL_API tiercel_status tiercel_pipeline_receive(tiercel_pipeline *pipeline,
+                                                    const tiercel_result **result, double timeout,
+                                                    tiercel_error *error);
+
+/* From any thread, before or after the pipeline is closed. */
+TIERCEL_API void tiercel_result_release(const tiercel_result *result);
+
+TIERCEL_API tiercel_status tiercel_pipeline_get_stats(tiercel_pipeline *pipeline,
+                                                      tiercel_pipeline_stats *stats,
+                                                      tiercel_error *error);
+
+/* Describes the pipeline's first device. */
+TIERCEL_API tiercel_status tiercel_pipeline_get_device(tiercel_pipeline *pipeline,
+                                                       tiercel_device_info *info,
+                                                       tiercel_error *error);
+
+/*
+ * Discards what has not been received, releases every frame, and frees the pipeline. Calls that
+ * are waiting in other threads return TIERCEL_ERROR_STATE; no new call may start. Fails, leaving
+ * the pipeline open, only in a callback or after fork.
+ */
+TIERCEL_API tiercel_status tiercel_pipeline_close(tiercel_pipeline *pipeline);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

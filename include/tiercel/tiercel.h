@@ -1,0 +1,33 @@
+/*
+ * Tiercel: YOLO models on video, with the whole job on the GPU. Include this header for all of it.
+ *
+ * Option structs start with their size, so that they can grow. In C, make one with its macro, which
+ * takes named fields. In C++, write `tiercel_model_options options{sizeof options};`. A field left
+ * zero takes its default. Options and the strings that they point to are read only during the call.
+ *
+ * A call that opens something sets the handle to NULL when it fails. A call that closes or releases
+ * accepts NULL. The library never prints, aborts or installs a signal handler.
+ */
+#ifndef TIERCEL_TIERCEL_H
+#define TIERCEL_TIERCEL_H
+
+#include <tiercel/bench.h>
+#include <tiercel/device.h>
+#include <tiercel/frame.h>
+#include <tiercel/model.h>
+#include <tiercel/output.h>
+#include <tiercel/pipeline.h>
+#include <tiercel/result.h>
+#include <tiercel/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Of the library that is running, as "1.2.3". */
+TIERCEL_API const char *tiercel_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,50 @@
+/* What the entry points share. */
+#ifndef TC_API_API_H
+#define TC_API_API_H
+
+#include <tiercel/tiercel.h>
+
+#include "engine/describe.h"
+#include "pipeline/pipeline.h"
+
+struct tiercel_model {
+    tc_shared shared;
+    tc_model *model;
+    char *path;
+    tiercel_model_info info;
+};
+
+/* Returns from the calling function if an argument that must be given is NULL. */
+#define TC_REQUIRE(argument)                                                                       \
+    do {                                                                                           \
+        if (!(argument))                                                                           \
+            return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "%s: %s is NULL", __func__, #argument);  \
+    } while (0)
+
+/*
+ * Copies a caller's struct, of the size that it states, into ours. Fields that the caller's lacks
+ * become 0, as do all when it is NULL. Fields that ours lacks must be 0.
+ */
+tiercel_status tc_read_struct(void *ours, size_t size, const void *theirs, const char *type,
+                              tiercel_error *error);
+#define TC_READ_STRUCT(type, ours, theirs) tc_read_struct(ours, sizeof(type), theirs, #type, error)
+
+/* The other way: fills as much as the caller's struct has room for. */
+tiercel_status tc_write_struct(void *theirs, const void *ours, size_t size, const char *type,
+                               tiercel_error *error);
+#define TC_WRITE_STRUCT(type, theirs, ours)                                                        \
+    tc_write_struct(theirs, ours, sizeof(type), #type, error)
+
+/* Opens the devices of a pipeline's `device` option, or none of them. */
+tiercel_status tc_open_devices(tc_pipeline_config *config, const char *names, int32_t threads,
+                               tiercel_error *error);
+tiercel_device_info tc_describe_device(const tc_device *device);
+
+/*
+ * Validates options, fills in their defaults and opens the devices. The analyzer's models live for
+ * as long as `config->models`.
+ */
+tiercel_status tc_configure(tc_pipeline_config *config, const tiercel_pipeline_options *options,
+                            tiercel_error *error);
+
+#endif

@@ -1,0 +1,135 @@
+/* Choosing the backend. */
+#include <stdio.h>
+#include <string.h>
+
+#include "api/api.h"
+#include "cpu/cpu.h"
+#include "cuda/cuda.h"
+#include "media/nvdec.h"
+
+/* Reads "cuda" or "cuda:N", and gives what follows it, or NULL. */
+static const char *parse_gpu(const char *at, int32_t *ordinal) {
+    *ordinal = 0;
+    if (strncmp(at, "cuda", 4) != 0)
+        return NULL;
+    if (at[4] != ':')
+        return at + 4;
+    at += 5;
+    const size_t digits = strspn(at, "0123456789");
+    if (digits < 1 || digits > 4)
+        return NULL;
+    for (size_t i = 0; i < digits; i++)
+        *ordinal = *ordinal * 10 + (at[i] - '0');
+    return at + digits;
+}
+
+static tiercel_status parse_gpus(const char *names, int32_t *ordinals, int32_t *count,
+                                 tiercel_error *error) {
+    for (const char *at = names; *count < TC_MAX_DEVICES; at++) {
+        at = parse_gpu(at, &ordinals[(*count)++]);
+        if (!at || (*at && *at != ','))
+            return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                           "unknown device '%s'; choose auto, cpu, cuda, cuda:N or cuda:N,cuda:M",
+                           names);
+        if (!*at)
+            return TIERCEL_OK;
+    }
+    return tc_fail(error, TIERCEL_ERROR_LIMIT, "more than %d devices", TC_MAX_DEVICES);
+}
+
+static tiercel_status open_gpus(tc_pipeline_config *config, const char *names,
+                                tiercel_error *error) {
+    int32_t ordinals[TC_MAX_DEVICES];
+    TC_TRY(parse_gpus(names, ordinals, &config->device_count, error));
+    for (int32_t i = 0; i < config->device_count; i++) {
+        const tiercel_status status = tc_cuda_open(&config->devices[i], ordinals[i], false, error);
+        if (status != TIERCEL_OK) {
+            while (i-- > 0)
+                config->devices[i]->ops->close(config->devices[i]);
+            return status;
+        }
+    }
+    return TIERCEL_OK;
+}
+
+/* A GPU that is there and does not work is never passed over. */
+static tiercel_status open_best(tc_pipeline_config *config, int32_t threads, tiercel_error *error) {
+    tiercel_error reason;
+    const tiercel_status status = tc_cuda_open(&config->devices[0], 0, false, &reason);
+    if (status == TIERCEL_OK)
+        return status;
+    if (status != TIERCEL_ERROR_UNSUPPORTED)
+        return tc_fail(error, status, "%s (--device cpu runs without the GPU)", reason.message);
+    tc_notify(&config->analyzer.notifier, "running on the CPU: %s", reason.message);
+    return tc_cpu_open(&config->devices[0], threads, error);
+}
+
+tiercel_status tc_open_devices(tc_pipeline_config *config, const char *names, int32_t threads,
+                               tiercel_error *error) {
+    const bool automatic = !names || !strcmp(names, "auto");
+    config->device_count = 0;
+    if (!automatic && strcmp(names, "cpu") != 0)
+        return open_gpus(config, names, error);
+    config->device_count = 1;
+    return automatic ? open_best(config, threads, error)
+                     : tc_cpu_open(&config->devices[0], threads, error);
+}
+
+tiercel_device_info tc_describe_device(const tc_device *device) {
+    tiercel_device_info info = {
+        .struct_size = sizeof info,
+        .is_gpu = device->is_gpu,
+        .processors = device->processors,
+        .capability = device->capability,
+        .driver_version = device->driver_version,
+        .runtime_version = device->runtime_version,
+        .memory_bytes = device->memory_bytes,
+        .peak_bytes_per_second = device->peak_bytes_per_second,
+        .peak_flops = device->peak_flops,
+    };
+    snprintf(info.name, sizeof info.name, "%s", device->name);
+    return info;
+}
+
+static tiercel_status open_one(tc_device **device, const char *name, tiercel_error *error) {
+    int32_t ordinal;
+    const char *rest = parse_gpu(name, &ordinal);
+    if (rest && !*rest)
+        return tc_cuda_open(device, ordinal, false, error);
+    if (!strcmp(name, "cpu"))
+        return tc_cpu_open(device, 0, error);
+    return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "unknown device '%s'; choose cpu, cuda or cuda:N",
+                   name);
+}
+
+static void describe_decoders(tc_device *device, tiercel_device_info *info) {
+    tc_nvdec_codec codecs[TC_NVDEC_CODECS];
+    tiercel_error problem;
+    if (tc_nvdec_describe(device, codecs, &problem) != TIERCEL_OK) {
+        snprintf(info->decoders, sizeof info->decoders, "%s", problem.message);
+        return;
+    }
+    size_t used = 0; /* five of these cannot fill the text */
+    for (const tc_nvdec_codec *codec = codecs; codec < codecs + TC_NVDEC_CODECS; codec++) {
+        if (!codec->supported)
+            continue;
+        used += (size_t)snprintf(info->decoders + used, sizeof info->decoders - used,
+                                 "%s%s up to %dx%d", used ? ", " : "", codec->name,
+                                 codec->max_width, codec->max_height);
+        if (codec->units > info->decoder_count || !info->decoder_count)
+            info->decoder_count = codec->units > 0 ? codec->units : 1;
+    }
+}
+
+tiercel_status tiercel_device_probe(const char *name, tiercel_device_info *info,
+                                    tiercel_error *error) {
+    TC_REQUIRE(name);
+    TC_REQUIRE(info);
+    tc_device *device;
+    TC_TRY(open_one(&device, name, error));
+    tiercel_device_info found = tc_describe_device(device);
+    if (device->is_gpu)
+        describe_decoders(device, &found);
+    device->ops->close(device);
+    return TC_WRITE_STRUCT(tiercel_device_info, info, &found);
+}

@@ -1,0 +1,207 @@
+/* From a caller's pipeline options to validated ones with their defaults. */
+#include <math.h>
+#include <string.h>
+
+#include "api/api.h"
+#include "base/alloc.h"
+
+enum {
+    MAX_OBJECTS = 30000,
+    MIN_SLICE_SIDE = 8,
+    MAX_THREADS = 4096,
+};
+
+_Static_assert((int)TIERCEL_MASKS_OFF == (int)TC_MASKS_OFF, "the mask rules must agree");
+_Static_assert(TIERCEL_MERGE_SEAMS - 1 == (int)TC_MERGE_SEAMS, "the merge rules must agree");
+
+/* The models of a pipeline, whose names its results point to. */
+typedef struct model_set {
+    tc_shared shared;
+    tiercel_model *models[TC_MAX_MODELS];
+    tc_model_use uses[TC_MAX_MODELS];
+} model_set;
+
+static void destroy_set(tc_shared *shared) {
+    model_set *set = (model_set *)shared;
+    for (int32_t i = 0; i < TC_MAX_MODELS; i++) {
+        tiercel_model_close(set->models[i]);
+        tc_free((void *)set->uses[i].classes);
+    }
+    tc_free(set);
+}
+
+static double or_default(double value, double fallback) {
+    return value == 0.0 ? fallback : value > 0.0 && value <= TIERCEL_ZERO ? 0.0 : value;
+}
+
+static tiercel_status check_range(const char *name, double value, double low, double high,
+                                  tiercel_error *error) {
+    if (value >= low && value <= high)
+        return TIERCEL_OK;
+    return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "%s must be from %g to %g, not %g", name, low,
+                   high, value);
+}
+
+static tiercel_status read_classes(tc_model_use *use, const tiercel_model_use *given,
+                                   tiercel_error *error) {
+    if (!given->class_count)
+        return TIERCEL_OK;
+    TC_REQUIRE(given->classes);
+    TC_TRY(check_range("the number of classes", (double)given->class_count, 1, 1e6, error));
+    int32_t *classes = tc_malloc(given->class_count, sizeof *classes);
+    if (!classes)
+        return tc_out_of_memory(error);
+    use->classes = memcpy(classes, given->classes, given->class_count * sizeof *classes);
+    use->class_count = (int32_t)given->class_count;
+    for (int32_t i = 0; i < use->class_count; i++)
+        TC_TRY(check_range("a class", classes[i], 0, use->model->class_count - 1, error));
+    return TIERCEL_OK;
+}
+
+static tiercel_status read_slices(tc_model_use *use, const tiercel_model_use *given,
+                                  tiercel_error *error) {
+    const bool automatic = given->slice_width == TIERCEL_SLICE_AUTO;
+    const int32_t height = given->slice_height ? given->slice_height : given->slice_width;
+    use->slice_width = automatic ? use->model->width : given->slice_width;
+    use->slice_height = automatic ? use->model->height : height;
+    use->overlap = or_default(given->overlap, 0.2);
+    use->full_frame = !given->no_full_frame;
+    if (!(use->overlap >= 0.0 && use->overlap < 1.0))
+        return tc_fail(
+            error, TIERCEL_ERROR_ARGUMENT,
+            "the overlap must be at least 0 and below 1, or slices never advance; not %g",
+            use->overlap);
+    if (!use->slice_width && !use->slice_height)
+        return use->full_frame
+                   ? TIERCEL_OK
+                   : tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                             "without the full frame there must be slices; add --slice");
+    if (use->on_crops || use->model->task == TC_TASK_CLASSIFY)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "a %s cannot be sliced",
+                       use->on_crops ? "model that runs on crops" : "classifier");
+    TC_TRY(check_range("a slice's width", use->slice_width, MIN_SLICE_SIDE, 1e6, error));
+    return check_range("a slice's height", use->slice_height, MIN_SLICE_SIDE, 1e6, error);
+}
+
+static tiercel_status read_use(tc_model_use *use, const tiercel_model_use *given,
+                               tiercel_error *error) {
+    static const tc_exported_nms usual = {.confidence = 0.25F, .iou = 0.7F, .max_objects = 300};
+    const tc_exported_nms *exported = tc_graph_nms(given->model->model->graph);
+    const tc_exported_nms *defaults = exported ? exported : &usual;
+    *use = (tc_model_use){
+        .model = given->model->model,
+        .confidence = (float)or_default(given->confidence, fmaxf(defaults->confidence, 0.25F)),
+        .iou = (float)or_default(given->iou, defaults->iou),
+        .max_objects = given->max_objects ? given->max_objects : defaults->max_objects,
+        .agnostic = given->agnostic || defaults->agnostic,
+        .masks = (tc_mask_rule)given->masks,
+        .on_crops = given->on_crops,
+    };
+    TC_TRY(check_range("the confidence", use->confidence, 0, 1, error));
+    TC_TRY(check_range("the IoU threshold", use->iou, 0, 1, error));
+    TC_TRY(check_range("the most objects", use->max_objects, 1, MAX_OBJECTS, error));
+    TC_TRY(check_range("masks", given->masks, 0, TIERCEL_MASKS_OFF, error));
+    TC_TRY(read_classes(use, given, error));
+    return read_slices(use, given, error);
+}
+
+static tiercel_status check_crops(const model_set *set, size_t index, tiercel_error *error) {
+    if (!set->uses[index].on_crops)
+        return TIERCEL_OK;
+    while (index > 0 && set->uses[index].on_crops)
+        index--;
+    if (set->uses[index].on_crops || set->uses[index].model->task == TC_TASK_CLASSIFY)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "to run on crops it must follow a model that finds objects");
+    return TIERCEL_OK;
+}
+
+static void note_surprises(const tc_model_use *use, const tiercel_model_use *given,
+                           const tc_notifier *notifier) {
+    const tc_model *model = use->model;
+    if (given->iou != 0.0F && model->output == TC_OUTPUT_ROWS)
+        tc_notify(notifier, "%s removes duplicates itself, so --iou has no effect",
+                  given->model->path);
+    if (use->slice_width > model->width || use->slice_height > model->height)
+        tc_notify(notifier, "slices of %dx%d shrink to fit the %dx%d input of %s", use->slice_width,
+                  use->slice_height, model->width, model->height, given->model->path);
+}
+
+static tiercel_status read_models(model_set *set, const tiercel_pipeline_options *options,
+                                  const tc_notifier *notifier, tiercel_error *error) {
+    TC_TRY(check_range("the number of models", (double)options->model_count, 1, TC_MAX_MODELS, error));
+    TC_REQUIRE(options->models);
+    for (size_t i = 0; i < options->model_count; i++) {
+        tiercel_model_use use; /* the caller's elements have the size that it was built with */
+        const char *given = (const char *)options->models + i * options->models->struct_size;
+        TC_TRY(TC_READ_STRUCT(tiercel_model_use, &use, given));
+        TC_REQUIRE(use.model);
+        set->models[i] = (tiercel_model *)tc_shared_retain(&use.model->shared);
+        tiercel_status status = read_use(&set->uses[i], &use, error);
+        if (status == TIERCEL_OK)
+            status = check_crops(set, i, error);
+        if (status != TIERCEL_OK) {
+            tc_error_context(error, "%s", use.model->path);
+            return status;
+        }
+        note_surprises(&set->uses[i], &use, notifier);
+    }
+    return TIERCEL_OK;
+}
+
+/* Uniting the many weak boxes of a low threshold would grow them into large false ones. */
+static void choose_merge(tc_analyzer_options *analyzer, const tiercel_pipeline_options *options) {
+    bool weak_slices = false;
+    for (int32_t i = 0; i < analyzer->model_count; i++)
+        weak_slices |= analyzer->models[i].slice_width && analyzer->models[i].confidence < 0.1F;
+    analyzer->merge = options->merge ? (tc_merge_rule)(options->merge - 1) : TC_MERGE_GREEDY_NMM;
+    analyzer->merge_by_iou = options->merge_metric == TIERCEL_METRIC_IOU;
+    if (weak_slices && !options->merge && !options->merge_metric) {
+        analyzer->merge = TC_MERGE_NMS;
+        analyzer->merge_by_iou = true;
+        tc_notify(&analyzer->notifier, "below confidence 0.1 slices are merged by nms and iou; "
+                                       "--merge chooses another rule");
+    }
+}
+
+static tiercel_status read_options(tc_pipeline_config *config, model_set *set,
+                                   const tiercel_pipeline_options *options, tiercel_error *error) {
+    config->keep_pixels = options->keep_pixels;
+    config->events = options->events;
+    config->analyzer = (tc_analyzer_options){
+        .models = set->uses,
+        .model_count = (int32_t)options->model_count,
+        .dense = options->dense,
+        .batch = options->batch,
+        .merge_threshold = (float)or_default(options->merge_threshold, 0.5),
+        .notifier = {options->notice, options->notice_user},
+    };
+    TC_TRY(check_range("the batch", options->batch, 0, TC_MAX_BATCH, error));
+    TC_TRY(check_range("threads", options->threads, 0, MAX_THREADS, error));
+    TC_TRY(check_range("precision", options->precision, 0, TIERCEL_PRECISION_FP32, error));
+    TC_TRY(check_range("merge", options->merge, 0, TIERCEL_MERGE_SEAMS, error));
+    TC_TRY(check_range("merge_metric", options->merge_metric, 0, TIERCEL_METRIC_IOU, error));
+    TC_TRY(check_range("the merge threshold", config->analyzer.merge_threshold, 0, 1, error));
+    TC_TRY(read_models(set, options, &config->analyzer.notifier, error));
+    choose_merge(&config->analyzer, options);
+    TC_TRY(tc_open_devices(config, options->device, options->threads, error));
+    const bool half = config->devices[0]->is_gpu && options->precision == TIERCEL_PRECISION_FP16;
+    config->analyzer.precision = half ? TC_F16 : TC_F32;
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_configure(tc_pipeline_config *config, const tiercel_pipeline_options *options,
+                            tiercel_error *error) {
+    tiercel_pipeline_options ours;
+    TC_TRY(TC_READ_STRUCT(tiercel_pipeline_options, &ours, options));
+    model_set *set = tc_calloc(1, sizeof *set);
+    if (!set)
+        return tc_out_of_memory(error);
+    atomic_init(&set->shared.references, 1);
+    set->shared.destroy = destroy_set;
+    *config = (tc_pipeline_config){.models = &set->shared};
+    const tiercel_status status = read_options(config, set, &ours, error);
+    if (status != TIERCEL_OK)
+        destroy_set(&set->shared);
+    return status;
+}

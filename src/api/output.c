@@ -1,0 +1,58 @@
+#include "api/api.h"
+#include "media/address.h"
+#include "output/draw.h"
+#include "output/writer.h"
+
+static tiercel_status check_options(const tiercel_writer_options *options, tiercel_error *error) {
+    const bool drawing = options->format == TIERCEL_OUTPUT_DRAWING;
+    const char *path = options->path;
+    if ((unsigned)options->format > TIERCEL_OUTPUT_DRAWING)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "unknown format %d", (int)options->format);
+    if (options->folder && !drawing && options->format != TIERCEL_OUTPUT_YOLO)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "this format is one file, not a folder");
+    if (!path && (options->folder || drawing))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "this output needs a path");
+    if (drawing && !options->folder && !tc_has_extension(path, "jpg,jpeg,png"))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "cannot draw to %s: give a .jpg or .png file, or a folder", path);
+    for (size_t i = 0; i < options->input_count; i++)
+        TC_REQUIRE(options->inputs && options->inputs[i]);
+    return TIERCEL_OK;
+}
+
+tiercel_status tiercel_writer_open(tiercel_writer **writer, const tiercel_writer_options *options,
+                                   tiercel_error *error) {
+    TC_REQUIRE(writer);
+    *writer = NULL;
+    tiercel_writer_options ours;
+    TC_TRY(TC_READ_STRUCT(tiercel_writer_options, &ours, options));
+    TC_TRY(check_options(&ours, error));
+    return tc_writer_open(writer, &ours, error);
+}
+
+tiercel_status tiercel_writer_write(tiercel_writer *writer, const tiercel_result *result,
+                                    tiercel_error *error) {
+    TC_REQUIRE(writer);
+    TC_REQUIRE(result);
+    return tc_writer_write(writer, result, error);
+}
+
+tiercel_status tiercel_writer_flush(tiercel_writer *writer, tiercel_error *error) {
+    TC_REQUIRE(writer);
+    return tc_writer_flush(writer, error);
+}
+
+tiercel_status tiercel_writer_close(tiercel_writer *writer, tiercel_error *error) {
+    return writer ? tc_writer_close(writer, error) : TIERCEL_OK;
+}
+
+tiercel_status tiercel_draw(const tiercel_result *result, uint8_t *pixels, size_t pitch,
+                            tiercel_error *error) {
+    TC_REQUIRE(result);
+    TC_REQUIRE(pixels);
+    if (pitch < (size_t)result->width * 3)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "a pitch of %zu bytes is below %d pixels",
+                       pitch, result->width);
+    tc_draw_result(&(tc_surface){pixels, pitch, result->width, result->height}, result);
+    return TIERCEL_OK;
+}

@@ -1,0 +1,112 @@
+#include <math.h>
+
+#include "api/api.h"
+
+/* A call that waits from inside a callback could be waiting for its own thread. */
+static tiercel_status check_call(const tiercel_pipeline *pipeline, double timeout,
+                                 tiercel_error *error) {
+    if (!pipeline)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the pipeline is NULL");
+    if (isnan(timeout))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the timeout is not a number");
+    if (!tc_pipeline_is_ours(pipeline))
+        return tc_fail(error, TIERCEL_ERROR_STATE,
+                       "a pipeline does not survive fork; open it in the child instead");
+    if (timeout != 0.0 && tc_callback_depth)
+        return tc_fail(error, TIERCEL_ERROR_STATE,
+                       "a callback may not wait for a pipeline; use a timeout of 0");
+    return TIERCEL_OK;
+}
+
+tiercel_status tiercel_pipeline_open(tiercel_pipeline **pipeline,
+                                     const tiercel_pipeline_options *options,
+                                     tiercel_error *error) {
+    TC_REQUIRE(pipeline);
+    *pipeline = NULL;
+    TC_REQUIRE(options);
+    tc_pipeline_config config;
+    TC_TRY(tc_configure(&config, options, error));
+    return tc_pipeline_open(pipeline, &config, error);
+}
+
+tiercel_status tiercel_pipeline_close(tiercel_pipeline *pipeline) {
+    if (!pipeline)
+        return TIERCEL_OK;
+    TC_TRY(check_call(pipeline, TIERCEL_WAIT, NULL));
+    tc_pipeline_close(pipeline);
+    return TIERCEL_OK;
+}
+
+tiercel_status tiercel_pipeline_add_source(tiercel_pipeline *pipeline, const char *path,
+                                           const tiercel_source_options *options,
+                                           int64_t *source_id, tiercel_error *error) {
+    TC_TRY(check_call(pipeline, 0.0, error));
+    TC_REQUIRE(path);
+    tiercel_source_options ours;
+    TC_TRY(TC_READ_STRUCT(tiercel_source_options, &ours, options));
+    if (ours.max_frames < 0 || ours.every < 0 || ours.loops < 0 || ours.decoders < 0)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "max_frames, every, loops and decoders may not be negative");
+    if ((unsigned)ours.matrix > TIERCEL_MATRIX_BT2020)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "unknown matrix %d", (int)ours.matrix);
+    return tc_pipeline_add_source(pipeline, path, &ours, source_id, error);
+}
+
+tiercel_status tiercel_pipeline_remove_source(tiercel_pipeline *pipeline, int64_t source_id,
+                                              tiercel_error *error) {
+    TC_TRY(check_call(pipeline, 0.0, error));
+    return tc_pipeline_remove_source(pipeline, source_id, error);
+}
+
+tiercel_status tiercel_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                                       double timeout, tiercel_error *error) {
+    TC_TRY(check_call(pipeline, timeout, error));
+    TC_REQUIRE(frame);
+    tiercel_frame ours;
+    TC_TRY(TC_READ_STRUCT(tiercel_frame, &ours, frame));
+    return tc_pipeline_submit(pipeline, &ours, timeout, error);
+}
+
+void tiercel_pipeline_finish(tiercel_pipeline *pipeline) {
+    if (check_call(pipeline, 0.0, NULL) == TIERCEL_OK)
+        tc_pipeline_finish(pipeline, false);
+}
+
+void tiercel_pipeline_stop(tiercel_pipeline *pipeline) {
+    if (check_call(pipeline, 0.0, NULL) == TIERCEL_OK)
+        tc_pipeline_finish(pipeline, true);
+}
+
+tiercel_status tiercel_pipeline_receive(tiercel_pipeline *pipeline, const tiercel_result **result,
+                                        double timeout, tiercel_error *error) {
+    TC_REQUIRE(result);
+    *result = NULL;
+    TC_TRY(check_call(pipeline, timeout, error));
+    tc_job *job;
+    TC_TRY(tc_pipeline_receive(pipeline, &job, timeout, error));
+    job->result.status = job->error.status;
+    *result = &job->result;
+    if (job->error.status != TIERCEL_OK && error)
+        *error = job->error;
+    return job->error.status;
+}
+
+void tiercel_result_release(const tiercel_result *result) {
+    tc_job_free((tc_job *)result);
+}
+
+tiercel_status tiercel_pipeline_get_stats(tiercel_pipeline *pipeline, tiercel_pipeline_stats *stats,
+                                          tiercel_error *error) {
+    TC_TRY(check_call(pipeline, 0.0, error));
+    TC_REQUIRE(stats);
+    const tiercel_pipeline_stats ours = tc_pipeline_stats(pipeline);
+    return TC_WRITE_STRUCT(tiercel_pipeline_stats, stats, &ours);
+}
+
+tiercel_status tiercel_pipeline_get_device(tiercel_pipeline *pipeline, tiercel_device_info *info,
+                                           tiercel_error *error) {
+    TC_TRY(check_call(pipeline, 0.0, error));
+    TC_REQUIRE(info);
+    const tiercel_device_info ours = tc_describe_device(tc_pipeline_device(pipeline));
+    return TC_WRITE_STRUCT(tiercel_device_info, info, &ours);
+}

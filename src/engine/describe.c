@@ -1,0 +1,152 @@
+#include "engine/describe.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+enum {
+    SHAPE_SIZE = TC_MAX_RANK * 12
+};
+
+typedef struct entry {
+    tiercel_step step;
+    char name[64], operation[96], shape[SHAPE_SIZE], kernel[48];
+} entry;
+
+/* The pointers to the steps follow the entries. */
+typedef struct description {
+    tiercel_plan plan;
+    const char *output_shapes[TC_MAX_OUTPUTS];
+    char shapes[TC_MAX_OUTPUTS][SHAPE_SIZE];
+    entry entries[];
+} description;
+
+static const char *const stage_names[] = {"trunk", "anchors", "masks"};
+
+static const char *const step_names[] = {
+    [TC_STEP_CONV] = "conv",       [TC_STEP_POOL] = "pool",
+    [TC_STEP_RESIZE] = "resize",   [TC_STEP_ATTENTION] = "attention",
+    [TC_STEP_DECODE] = "decode",   [TC_STEP_BEST_ROWS] = "best rows",
+    [TC_STEP_MAP] = "elementwise", [TC_STEP_REDUCE] = "reduce",
+    [TC_STEP_SOFTMAX] = "softmax", [TC_STEP_MATMUL] = "matmul",
+    [TC_STEP_TOP_K] = "top k",     [TC_STEP_GATHER] = "gather",
+};
+
+static void format_shape(char text[SHAPE_SIZE], const tc_layout *layout) {
+    for (int32_t axis = 0, used = 0; axis < layout->rank; axis++)
+        used += snprintf(text + used, SHAPE_SIZE - (size_t)used, axis ? "x%d" : "%d",
+                         layout->dims[axis]);
+}
+
+static void format_conv(char *text, size_t size, const tc_step *step) {
+    const tc_conv *conv = &step->as.conv;
+    const int32_t inputs = step->inputs[0].layout.dims[TC_C];
+    const bool adds = step->inputs[1].buffer != TC_NONE || step->inputs[2].buffer != TC_NONE;
+    const char *kind = conv->groups == 1        ? "conv"
+                       : conv->groups == inputs ? "depthwise"
+                                                : "grouped";
+    snprintf(text, size, "%s %dx%d/%d %d>%d%s", kind, conv->window.size[1], conv->window.size[0],
+             conv->window.stride[1], inputs, step->outputs[0].layout.dims[TC_C], adds ? " +" : "");
+}
+
+static void format_operation(char *text, size_t size, const tc_step *step) {
+    const bool named = (size_t)step->kind < TC_COUNT_OF(step_names) && step_names[step->kind];
+    if (step->kind == TC_STEP_CONV)
+        format_conv(text, size, step);
+    else if (step->kind == TC_STEP_MAP && step->as.map.kind == TC_MAP_COPY)
+        snprintf(text, size, "copy");
+    else
+        snprintf(text, size, "%s", named ? step_names[step->kind] : "other");
+}
+
+/* An axis that is broadcast is read once. */
+static double view_bytes(const tc_view *view) {
+    double bytes = view->buffer == TC_NONE ? 0.0 : tc_dtype_size(view->layout.type);
+    for (int32_t axis = 0; bytes > 0.0 && axis < view->layout.rank; axis++)
+        bytes *= view->layout.strides[axis] ? view->layout.dims[axis] : 1;
+    return bytes;
+}
+
+static double weights_per_output(const tc_step *step) {
+    const tc_conv *conv = &step->as.conv;
+    return (double)conv->window.size[0] * conv->window.size[1] * step->inputs[0].layout.dims[TC_C] /
+           conv->groups;
+}
+
+/* Only products count, since only they run at the device's peak. */
+static double step_flops(const tc_step *step) {
+    const tc_layout *first = &step->inputs[0].layout;
+    const double outputs = (double)tc_layout_count(&step->outputs[0].layout);
+    if (step->kind == TC_STEP_CONV)
+        return 2.0 * outputs * weights_per_output(step);
+    if (step->kind == TC_STEP_MATMUL)
+        return 2.0 * outputs * first->dims[first->rank - 1];
+    if (step->kind == TC_STEP_ATTENTION)
+        return 2.0 * ((double)tc_layout_count(first) + outputs) * step->inputs[1].layout.dims[2];
+    return 0.0;
+}
+
+static double step_bytes(const tc_plan *plan, const tc_step *step, int32_t batch) {
+    double bytes = 0.0;
+    for (int32_t i = 0; i < TC_STEP_VIEWS; i++)
+        bytes += (view_bytes(&step->inputs[i]) + view_bytes(&step->outputs[i])) * batch;
+    if (step->kind == TC_STEP_CONV)
+        bytes += weights_per_output(step) * step->outputs[0].layout.dims[TC_C] *
+                 tc_dtype_size(plan->precision);
+    return bytes;
+}
+
+static void describe_step(entry *to, const tc_plan *plan, const tc_step *step, int32_t batch) {
+    snprintf(to->name, sizeof to->name, "%s", step->name);
+    format_operation(to->operation, sizeof to->operation, step);
+    format_shape(to->shape, &step->outputs[0].layout);
+    to->step = (tiercel_step){
+        .name = to->name,
+        .operation = to->operation,
+        .shape = to->shape,
+        .stage = stage_names[step->stage],
+        .flops = step_flops(step) * batch,
+        .bytes = step_bytes(plan, step, batch),
+        .kernel = to->kernel,
+    };
+}
+
+static void add_time(entry *to, const tc_step_profile *profile, const tc_device *device) {
+    snprintf(to->kernel, sizeof to->kernel, "%s", profile->kernel);
+    to->step.seconds = profile->seconds;
+    if (device->peak_bytes_per_second > 0.0)
+        to->step.memory_floor_seconds = to->step.bytes / device->peak_bytes_per_second;
+    if (device->peak_flops > 0.0)
+        to->step.arithmetic_floor_seconds = to->step.flops / device->peak_flops;
+}
+
+tiercel_status tc_describe_plan(const tiercel_plan **described, const tc_plan *plan,
+                                const tc_plan *dense, const tc_plan_profile *profile,
+                                tiercel_error *error) {
+    const size_t count = (size_t)plan->step_count;
+    description *to = tc_calloc(1, sizeof *to + count * (sizeof(entry) + sizeof(tiercel_step *)));
+    if (!to)
+        return tc_out_of_memory(error);
+    const tiercel_step **steps = (const tiercel_step **)(to->entries + count);
+    for (size_t i = 0; i < count; i++) {
+        describe_step(&to->entries[i], plan, &plan->steps[i], profile ? profile->batch : 1);
+        if (profile)
+            add_time(&to->entries[i], &profile->steps[i], profile->device);
+        steps[i] = &to->entries[i].step;
+    }
+    for (int32_t i = 0; i < dense->output_count; i++) {
+        format_shape(to->shapes[i], &dense->outputs[i].layout);
+        to->output_shapes[i] = to->shapes[i];
+    }
+    to->plan = (tiercel_plan){
+        .steps = steps,
+        .step_count = count,
+        .output_shapes = to->output_shapes,
+        .output_count = (size_t)dense->output_count,
+        .on_demand = plan->head.level_count > 0,
+        .arena_bytes = plan->arena_bytes,
+    };
+    *described = &to->plan;
+    return TIERCEL_OK;
+}

@@ -1,0 +1,20 @@
+/* A plan as people read it: what each step does, and the least that it must cost. */
+#ifndef TC_ENGINE_DESCRIBE_H
+#define TC_ENGINE_DESCRIBE_H
+
+#include <tiercel/model.h>
+
+#include "device/network.h"
+
+typedef struct tc_plan_profile {
+    const tc_device *device;
+    int32_t batch;
+    const tc_step_profile *steps;
+} tc_plan_profile;
+
+/* `dense` gives the graph's output shapes. `profile` may be NULL. The result is for tc_free. */
+tiercel_status tc_describe_plan(const tiercel_plan **description, const tc_plan *plan,
+                                const tc_plan *dense, const tc_plan_profile *profile,
+                                tiercel_error *error);
+
+#endif

@@ -1,0 +1,40 @@
+/* Timing a plan alone on a device. */
+#ifndef TC_ENGINE_TIMING_H
+#define TC_ENGINE_TIMING_H
+
+#include <tiercel/bench.h>
+
+#include "device/network.h"
+
+#define TC_MAX_TIMED_RUNS 4096
+
+/* A network with random pixels as its input. Start from zero, and close also after a failure. */
+typedef struct tc_timer {
+    tc_device *device;
+    tc_network *network;
+    tc_queue *queue;
+    tc_event *events[33];
+} tc_timer;
+
+/* Returns once the first batch has ended. The plan must be dense. */
+tiercel_status tc_timer_open(tc_timer *timer, tc_device *device, const tc_plan *plan, int32_t batch,
+                             tiercel_error *error);
+void tc_timer_close(tc_timer *timer);
+
+/* Sets the report's latencies and steady time. */
+tiercel_status tc_timer_measure(tc_timer *timer, double seconds, tiercel_bench_report *report,
+                                tiercel_error *error);
+
+/* Times each step alone. The description is for tc_free. */
+tiercel_status tc_timer_profile(tc_timer *timer, const tiercel_plan **description,
+                                tiercel_error *error);
+
+/* Sets the report's latencies from these, which it sorts. */
+void tc_report_latencies(tiercel_bench_report *report, double *seconds, int32_t count);
+
+/* How many runs that take `each` fill `seconds`: from 3 to TC_MAX_TIMED_RUNS. */
+int32_t tc_runs_within(double seconds, double each);
+
+void tc_fill_with_noise(uint8_t *bytes, size_t count);
+
+#endif

@@ -1,0 +1,191 @@
+/* Tiercel's own records, and COCO's results format. */
+#include "output/records.h"
+
+enum {
+    PIXEL_DECIMALS = 3,
+    SCORE_DECIMALS = 6,
+    TIME_DECIMALS = 6,
+    MAX_RUN_BYTES = 14, /* seven characters, each of which may be a backslash */
+};
+
+static void put_integer(tc_text *text, const char *before, int64_t value) {
+    tc_put(text, before);
+    tc_put_integer(text, value);
+}
+
+static void put_decimal(tc_text *text, const char *before, double value, int decimals) {
+    tc_put(text, before);
+    tc_put_decimal(text, value, decimals);
+}
+
+static void put_string(tc_text *text, const char *before, const char *value) {
+    tc_put(text, before);
+    tc_put_json_string(text, value);
+}
+
+/* COCO's compression: from the fourth on, the change from two runs back, five bits at a time. */
+static void put_runs(tc_text *text, const tiercel_mask *mask) {
+    char *const start = tc_text_room(text, mask->run_count * MAX_RUN_BYTES), *to = start;
+    for (size_t i = 0; start && i < mask->run_count; i++) {
+        int64_t value = (int64_t)mask->runs[i] - (i > 2 ? mask->runs[i - 2] : 0);
+        for (bool more = true; more;) {
+            const int bits = (int)(value & 31);
+            value >>= 5;
+            more = value != (bits & 16 ? -1 : 0);
+            const char character = (char)('0' + bits + (more ? 32 : 0));
+            *to = '\\';
+            to += character == '\\';
+            *to++ = character;
+        }
+    }
+    text->size += (size_t)(to - start);
+}
+
+static void put_mask(tc_text *text, const char *before, const tiercel_mask *mask,
+                     const tiercel_result *result) {
+    if (!mask->run_count)
+        return;
+    tc_put(text, before);
+    put_integer(text, "{\"size\":[", result->height);
+    put_integer(text, ",", result->width);
+    tc_put(text, "],\"counts\":\"");
+    put_runs(text, mask);
+    tc_put(text, "\"}");
+}
+
+static void put_box(tc_text *text, const char *before, const float box[4]) {
+    for (int i = 0; i < 4; i++)
+        put_decimal(text, i ? "," : before, box[i], PIXEL_DECIMALS);
+    tc_put(text, "]");
+}
+
+static void put_class(tc_text *text, const char *before, int32_t id, const char *name,
+                      float score) {
+    tc_put(text, before);
+    put_integer(text, "{\"class\":", id);
+    put_string(text, ",\"name\":", name);
+    put_decimal(text, ",\"score\":", score, SCORE_DECIMALS);
+}
+
+static void put_top(tc_text *text, const tiercel_class_score *top, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        put_class(text, i ? "," : ",\"top\":[", top[i].class_id, top[i].name, top[i].score);
+        tc_put(text, i + 1 < count ? "}" : "}]");
+    }
+}
+
+static void put_keypoints(tc_text *text, const tiercel_object *object, const char *opener,
+                          const char *separator, const char *closer) {
+    for (size_t i = 0; i < object->keypoint_count; i++) {
+        put_decimal(text, i ? separator : opener, object->keypoints[i].x, PIXEL_DECIMALS);
+        put_decimal(text, ",", object->keypoints[i].y, PIXEL_DECIMALS);
+        put_decimal(text, ",", object->keypoints[i].confidence, SCORE_DECIMALS);
+    }
+    tc_put(text, object->keypoint_count ? closer : "");
+}
+
+static void put_corners(tc_text *text, const tiercel_point *corners) {
+    for (int i = 0; corners && i < 4; i++) {
+        put_decimal(text, i ? "],[" : ",\"corners\":[[", corners[i].x, PIXEL_DECIMALS);
+        put_decimal(text, ",", corners[i].y, PIXEL_DECIMALS);
+    }
+    tc_put(text, corners ? "]]" : "");
+}
+
+static void put_objects(tc_text *text, const char *before, const tiercel_object *objects,
+                        size_t count, const tiercel_result *result) {
+    tc_put(text, before);
+    for (size_t i = 0; i < count; i++) {
+        const tiercel_object *object = &objects[i];
+        put_class(text, i ? "," : "", object->class_id, object->name, object->score);
+        put_box(text, ",\"box\":[", object->box);
+        put_integer(text, ",\"model\":", object->model);
+        put_mask(text, ",\"mask\":", &object->mask, result);
+        put_keypoints(text, object, ",\"keypoints\":[[", "],[", "]]");
+        put_corners(text, object->corners);
+        put_top(text, object->top, object->top_count);
+        if (object->children || object->child_count)
+            put_objects(text, ",\"children\":[", object->children, object->child_count, result);
+        tc_put(text, "}");
+    }
+    tc_put(text, "]");
+}
+
+static void put_frame(tc_text *text, const tiercel_result *result) {
+    put_integer(text, ",\"frame\":", result->frame);
+    put_decimal(text, ",\"time\":", result->time, TIME_DECIMALS);
+    put_integer(text, ",\"width\":", result->width);
+    put_integer(text, ",\"height\":", result->height);
+    if (result->live) {
+        put_decimal(text, ",\"wall_time\":", result->wall_time, TIME_DECIMALS);
+        put_integer(text, ",\"dropped\":", result->dropped);
+    }
+    put_objects(text, ",\"objects\":[", result->objects, result->object_count, result);
+    put_top(text, result->top, result->top_count);
+    tc_put(text, result->truncated ? ",\"truncated\":true" : "");
+}
+
+void tc_put_record(tc_text *text, const tiercel_result *result) {
+    if (result->event == TIERCEL_EVENT_ENDED)
+        return;
+    put_string(text, "{\"source\":", result->source);
+    if (result->event == TIERCEL_EVENT_NONE) {
+        put_frame(text, result);
+    } else {
+        put_string(text, ",\"event\":", result->event == TIERCEL_EVENT_LOST ? "lost" : "connected");
+        put_decimal(text, ",\"wall_time\":", result->wall_time, TIME_DECIMALS);
+    }
+    tc_put(text, "}\n");
+}
+
+size_t tc_stem(const char *path, const char **stem) {
+    const char *slash = strrchr(path, '/');
+    *stem = slash ? slash + 1 : path;
+    const char *dot = strrchr(*stem, '.');
+    return dot && dot != *stem ? (size_t)(dot - *stem) : strlen(*stem);
+}
+
+/* An image's id is its file's stem, as a number if it is one. A video frame's is its index. */
+static void put_image_id(tc_text *text, const tiercel_result *result) {
+    const char *stem;
+    size_t length = tc_stem(result->source, &stem);
+    if (!result->still) {
+        tc_put_integer(text, result->frame);
+    } else if (length && strspn(stem, "0123456789") >= length) {
+        for (; length > 1 && *stem == '0'; length--)
+            stem++;
+        tc_put_bytes(text, stem, length);
+    } else {
+        char name[256] = "";
+        memcpy(name, stem, length < sizeof name ? length : sizeof name - 1);
+        tc_put_json_string(text, name);
+    }
+}
+
+/* COCO numbers its 80 classes from 1 to 90, leaving these out. */
+static int32_t coco_category(int32_t class_id) {
+    static const int32_t unused[] = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
+    int32_t category = class_id + 1;
+    for (size_t i = 0; i < sizeof unused / sizeof *unused; i++)
+        category += category >= unused[i];
+    return category;
+}
+
+void tc_put_coco(tc_text *text, const tiercel_result *result, bool coco_categories,
+                 int64_t *count) {
+    for (size_t i = 0; i < result->object_count; i++) {
+        const tiercel_object *object = &result->objects[i];
+        const float *box = object->box;
+        tc_put(text, (*count)++ ? ",{\"image_id\":" : "{\"image_id\":");
+        put_image_id(text, result);
+        put_string(text, ",\"file_name\":", result->source);
+        put_integer(text, ",\"category_id\":",
+                    coco_categories ? coco_category(object->class_id) : object->class_id + 1);
+        put_box(text, ",\"bbox\":[", (float[]){box[0], box[1], box[2] - box[0], box[3] - box[1]});
+        put_decimal(text, ",\"score\":", object->score, SCORE_DECIMALS);
+        put_mask(text, ",\"segmentation\":", &object->mask, result);
+        put_keypoints(text, object, ",\"keypoints\":[", ",", "]");
+        put_corners(text, object->corners);
+        tc_put(text, "}\n");
+    }
+}

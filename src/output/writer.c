@@ -1,0 +1,176 @@
+#include "output/writer.h"
+
+#include "base/alloc.h"
+#include "media/address.h"
+#include "output/image_file.h"
+#include "output/paths.h"
+#include "output/records.h"
+#include "output/sink.h"
+
+enum {
+    FLUSH_BYTES = 256 << 10
+};
+
+struct tiercel_writer {
+    tiercel_writer_options options; /* but for its pointers */
+    char *path;
+    tc_guard guard;
+    tc_namer namer;
+    tc_sink sink; /* unless each result is a file */
+    tc_text text;
+    int64_t frames, coco_objects;
+    tiercel_error failure; /* of the sink: nothing may follow a gap */
+    uint8_t *pixels;
+    size_t pixel_capacity;
+};
+
+static bool has_sink(const tiercel_writer *writer) {
+    return !writer->options.folder && writer->options.format != TIERCEL_OUTPUT_DRAWING;
+}
+
+static void free_writer(tiercel_writer *writer) {
+    tc_guard_close(&writer->guard);
+    tc_namer_close(&writer->namer);
+    tc_free(writer->text.bytes);
+    tc_free(writer->pixels);
+    tc_free(writer->path);
+    tc_free(writer);
+}
+
+/* What does not exist yet holds no input, which spares listing them all. */
+static tiercel_status prepare(tiercel_writer *writer, const tiercel_writer_options *options,
+                              tiercel_error *error) {
+    struct stat facts;
+    if (options->path && !(writer->path = tc_strdup(options->path)))
+        return tc_out_of_memory(error);
+    if (writer->path && stat(writer->path, &facts) == 0) {
+        TC_TRY(tc_guard_open(&writer->guard, options->inputs, options->input_count, error));
+        TC_TRY(tc_guard_check(&writer->guard, writer->path, error));
+    }
+    if (options->folder)
+        return tc_make_folder(writer->path, error);
+    if (options->format == TIERCEL_OUTPUT_COCO)
+        tc_put(&writer->text, "[\n");
+    return has_sink(writer) ? tc_sink_open(&writer->sink, writer->path, error) : TIERCEL_OK;
+}
+
+tiercel_status tc_writer_open(tiercel_writer **opened, const tiercel_writer_options *options,
+                              tiercel_error *error) {
+    tiercel_writer *writer = tc_calloc(1, sizeof *writer);
+    if (!writer)
+        return tc_out_of_memory(error);
+    writer->options = *options;
+    const tiercel_status status = prepare(writer, options, error);
+    if (status == TIERCEL_OK)
+        *opened = writer;
+    else
+        free_writer(writer);
+    return status;
+}
+
+tiercel_status tc_writer_flush(tiercel_writer *writer, tiercel_error *error) {
+    if (has_sink(writer) && writer->failure.status == TIERCEL_OK)
+        tc_sink_write(&writer->sink, &writer->text, &writer->failure);
+    writer->text.size = 0;
+    if (writer->failure.status != TIERCEL_OK && error)
+        *error = writer->failure;
+    return writer->failure.status;
+}
+
+/* Out of memory, the result's lines are taken back. */
+static tiercel_status format(tiercel_writer *writer, const tiercel_result *result,
+                             tiercel_error *error) {
+    tc_text *text = &writer->text;
+    const size_t size = text->size;
+    const int64_t coco_objects = writer->coco_objects;
+    if (writer->options.format == TIERCEL_OUTPUT_JSONL)
+        tc_put_record(text, result);
+    else if (writer->options.format == TIERCEL_OUTPUT_COCO)
+        tc_put_coco(text, result, writer->options.coco_categories, &writer->coco_objects);
+    else
+        tc_put_yolo(text, result, writer->options.scores);
+    if (!text->failed)
+        return TIERCEL_OK;
+    text->size = size;
+    text->failed = false;
+    writer->coco_objects = coco_objects;
+    return tc_out_of_memory(error);
+}
+
+static tiercel_status write_labels(tiercel_writer *writer, const char *path,
+                                   const tiercel_result *result, tiercel_error *error) {
+    writer->text.size = 0;
+    TC_TRY(format(writer, result, error));
+    tc_sink sink;
+    TC_TRY(tc_sink_open(&sink, path, error));
+    const tiercel_status status = tc_sink_write(&sink, &writer->text, error);
+    const tiercel_status closed = tc_sink_close(&sink, status == TIERCEL_OK ? error : NULL);
+    return status == TIERCEL_OK ? closed : status;
+}
+
+static tiercel_status draw(tiercel_writer *writer, const tiercel_result *result,
+                           tc_surface *surface, tiercel_error *error) {
+    if (!result->pixels)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "drawing needs the pipeline's keep_pixels");
+    const size_t pitch = (size_t)result->width * 3, bytes = pitch * (size_t)result->height;
+    if (!tc_reserve((void *)&writer->pixels, &writer->pixel_capacity, bytes, 1))
+        return tc_out_of_memory(error);
+    memcpy(writer->pixels, result->pixels, bytes);
+    *surface = (tc_surface){writer->pixels, pitch, result->width, result->height};
+    tc_draw_result(surface, result);
+    return TIERCEL_OK;
+}
+
+static tiercel_status write_file(tiercel_writer *writer, const char *path,
+                                 const tiercel_result *result, tiercel_error *error) {
+    TC_TRY(tc_guard_check(&writer->guard, path, error));
+    if (writer->options.format == TIERCEL_OUTPUT_YOLO)
+        return write_labels(writer, path, result, error);
+    tc_surface surface;
+    TC_TRY(draw(writer, result, &surface, error));
+    return tc_write_image(path, &surface, error);
+}
+
+static tiercel_status write_in_folder(tiercel_writer *writer, const tiercel_result *result,
+                                      tiercel_error *error) {
+    const char *extension = writer->options.format == TIERCEL_OUTPUT_YOLO ? "txt"
+                            : tc_has_extension(result->source, "png")     ? "png"
+                                                                          : "jpg";
+    char *path;
+    TC_TRY(tc_name_file(&writer->namer, &path, writer->path, result, !result->still, extension,
+                        error));
+    const tiercel_status status = write_file(writer, path, result, error);
+    tc_free(path);
+    return status;
+}
+
+tiercel_status tc_writer_write(tiercel_writer *writer, const tiercel_result *result,
+                               tiercel_error *error) {
+    const tiercel_output kind = writer->options.format;
+    /* A frame that failed must not look like an empty scene. */
+    if (result->status != TIERCEL_OK || (result->event && kind != TIERCEL_OUTPUT_JSONL))
+        return TIERCEL_OK;
+    if (writer->options.folder)
+        return write_in_folder(writer, result, error);
+    if ((kind == TIERCEL_OUTPUT_YOLO || kind == TIERCEL_OUTPUT_DRAWING) && writer->frames++)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "%s holds one picture's results, and there are more; write to a folder",
+                       writer->path ? writer->path : "standard output");
+    if (kind == TIERCEL_OUTPUT_DRAWING)
+        return write_file(writer, writer->path, result, error);
+    TC_TRY(format(writer, result, error));
+    const bool due = result->live || writer->text.size >= FLUSH_BYTES;
+    return due || writer->failure.status != TIERCEL_OK ? tc_writer_flush(writer, error)
+                                                       : TIERCEL_OK;
+}
+
+tiercel_status tc_writer_close(tiercel_writer *writer, tiercel_error *error) {
+    if (writer->options.format == TIERCEL_OUTPUT_COCO)
+        tc_put(&writer->text, "]\n");
+    tiercel_status status = tc_writer_flush(writer, error);
+    if (status == TIERCEL_OK && writer->text.failed)
+        status = tc_out_of_memory(error);
+    const tiercel_status closed = tc_sink_close(&writer->sink, status == TIERCEL_OK ? error : NULL);
+    free_writer(writer);
+    return status == TIERCEL_OK ? closed : status;
+}

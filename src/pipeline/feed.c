@@ -1,0 +1,314 @@
+/* Sources, and the threads that read them. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "media/listing.h"
+#include "pipeline/state.h"
+
+enum {
+    FILE_READERS_PER_LANE = 8,
+    MAX_WAITING_EVENTS = 64,
+};
+
+/*
+ * Seconds for which a frame waits for others although the GPU is idle. A file has no deadline, and
+ * full batches cost less of both processors. A camera's wait is a small part of a frame's time.
+ */
+#define FILE_PATIENCE 0.025
+#define LIVE_PATIENCE 0.003
+
+void tc_feed_stop(tc_feed *feed) {
+    feed->stopped = true;
+    if (feed->source)
+        tc_source_interrupt(feed->source);
+    pthread_cond_broadcast(&feed->room);
+}
+
+void tc_feed_unlink(tc_feed *feed) {
+    *(feed->previous ? &feed->previous->next : &feed->pipeline->feeds) = feed->next;
+    if (feed->next)
+        feed->next->previous = feed->previous;
+}
+
+void tc_feed_free(tc_feed *feed) {
+    if (feed->waiting.count && feed->waiting.last == feed->end)
+        feed->end = NULL;
+    tc_job_free_all(&feed->waiting);
+    tc_job_free(feed->end);
+    pthread_cond_destroy(&feed->room);
+    tc_free(feed->path);
+    tc_free(feed->label);
+    tc_free(feed);
+}
+
+static tc_job *create_job(const tc_feed *feed, const char *file) {
+    tc_job *job = tc_job_create(feed->collection && file ? file : feed->label);
+    if (job) {
+        job->result.source_id = feed->id;
+        job->result.user = feed->options.user;
+    }
+    return job;
+}
+
+/* The source's own thread calls this, and must not be held up: events that pile up are lost. */
+static void on_connection(void *user, bool connected, double wall_time) {
+    tc_feed *feed = user;
+    tc_job *job = create_job(feed, NULL);
+    if (!job)
+        return;
+    job->result.event = connected ? TIERCEL_EVENT_CONNECTED : TIERCEL_EVENT_LOST;
+    job->result.live = true;
+    job->result.wall_time = wall_time;
+    pthread_mutex_lock(&feed->pipeline->lock);
+    if (feed->waiting.count < feed->lane->max_frames + MAX_WAITING_EVENTS)
+        tc_feed_push(feed, job, 0.0);
+    else
+        tc_job_free(job);
+    pthread_mutex_unlock(&feed->pipeline->lock);
+}
+
+static tiercel_status open_source(tc_feed *feed, tc_source **source, tiercel_error *error) {
+    const tc_source_options options = {
+        .max_frames = feed->options.max_frames,
+        .every = feed->options.every,
+        .loops = feed->options.loops,
+        .matrix = feed->options.matrix,
+        .decoders = feed->options.decoders,
+        .software = feed->options.software,
+        .notifier = feed->pipeline->notifier,
+        .on_connection = feed->pipeline->events ? on_connection : NULL,
+        .user = feed,
+    };
+    return tc_source_open(source, feed->lane->device, feed->path, &options, error);
+}
+
+/* A frame, or the error of one file. */
+static tiercel_status read_job(tc_feed *feed, tc_job **job, tiercel_error *error) {
+    tc_frame *frame = NULL;
+    const char *file = NULL;
+    tiercel_error failure;
+    const tiercel_status status = tc_source_read(feed->source, &frame, &file, &failure);
+    if (status == TIERCEL_END)
+        return status;
+    *job = create_job(feed, file);
+    if (!*job) {
+        if (status == TIERCEL_OK)
+            frame->release(frame);
+        return tc_out_of_memory(error);
+    }
+    (*job)->result.frame_rate = feed->info.frame_rate;
+    (*job)->result.live = feed->live;
+    (*job)->result.still = feed->collection && file ? !tc_is_named_as_video(file) : feed->info.still;
+    if (status == TIERCEL_OK)
+        tc_lane_take_frame(feed->lane, *job, frame);
+    else
+        (*job)->error = failure;
+    return TIERCEL_OK;
+}
+
+static double unix_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* This and the functions below are entered and left with the lock. */
+static void wait_until(tc_feed *feed, double deadline, bool or_room) {
+    while (!feed->stopped && !(or_room && tc_feed_has_room(feed, 0)) && tc_now() < deadline)
+        tc_cond_wait_until(&feed->room, &feed->pipeline->lock, deadline);
+}
+
+/*
+ * A live frame that finds no room takes the place of the oldest. A recording piped in runs ahead of
+ * its timestamps, and for as long as it does it can wait like a file.
+ */
+static void push_live(tc_feed *feed, tc_job *job) {
+    if (feed->start == 0.0)
+        feed->start = tc_now() - job->result.time;
+    if (!feed->info.live) {
+        wait_until(feed, feed->start + job->result.time, false);
+        job->result.wall_time = unix_time();
+    } else if (!strcmp(feed->path, "-")) {
+        wait_until(feed, feed->start + job->result.time, true);
+    }
+    if (feed->waiting.count && !feed->waiting.first->frame)
+        wait_until(feed, INFINITY, true);
+    const bool drops = !tc_feed_has_room(feed, 0) && feed->waiting.first->frame;
+    tc_feed_push(feed, job, LIVE_PATIENCE);
+    if (drops) {
+        tc_job *oldest = tc_feed_drop_oldest(feed);
+        pthread_mutex_unlock(&feed->pipeline->lock);
+        tc_job_free(oldest);
+        pthread_mutex_lock(&feed->pipeline->lock);
+    }
+}
+
+static int64_t read_frames(tc_feed *feed) {
+    pthread_mutex_t *lock = &feed->pipeline->lock;
+    int64_t count = 0;
+    while (!feed->stopped) {
+        tc_job *job;
+        pthread_mutex_unlock(lock);
+        const tiercel_status status = read_job(feed, &job, &feed->end->error);
+        pthread_mutex_lock(lock);
+        if (status != TIERCEL_OK)
+            break;
+        count += job->frame != NULL;
+        if (feed->live && job->frame) {
+            push_live(feed, job);
+        } else {
+            wait_until(feed, INFINITY, true);
+            tc_feed_push(feed, job, FILE_PATIENCE);
+        }
+    }
+    return count;
+}
+
+static void read_source(tc_feed *feed) {
+    tiercel_pipeline *pipeline = feed->pipeline;
+    tc_source *source;
+    pthread_mutex_unlock(&pipeline->lock);
+    const tiercel_status status = open_source(feed, &source, &feed->end->error);
+    pthread_mutex_lock(&pipeline->lock);
+    pipeline->opened_count++;
+    if (status != TIERCEL_OK)
+        return;
+    feed->source = source;
+    feed->info = tc_source_describe(source);
+    feed->live = feed->info.live || (feed->options.realtime && !feed->info.still);
+    pipeline->stats.expected_frames += feed->info.frame_count;
+    pipeline->uncounted += !feed->info.frame_count;
+    const int64_t count = read_frames(feed);
+    pipeline->stats.expected_frames += count - feed->info.frame_count;
+    pipeline->uncounted -= !feed->info.frame_count;
+    feed->source = NULL;
+    pthread_mutex_unlock(&pipeline->lock);
+    tc_source_close(source);
+    pthread_mutex_lock(&pipeline->lock);
+}
+
+static tc_lane *least_busy_lane(tiercel_pipeline *pipeline) {
+    tc_lane *best = &pipeline->lanes[0];
+    for (tc_lane *lane = best + 1; lane < pipeline->lanes + pipeline->lane_count; lane++)
+        if (lane->failure.status == TIERCEL_OK &&
+            (best->failure.status != TIERCEL_OK || lane->feed_count < best->feed_count))
+            best = lane;
+    return best;
+}
+
+/* The feed may be freed as soon as the lock is given up after this. */
+static void run_feed(tc_feed *feed) {
+    tiercel_pipeline *pipeline = feed->pipeline;
+    tc_lane *lane = feed->lane = least_busy_lane(pipeline);
+    lane->feed_count++;
+    if (lane->failure.status != TIERCEL_OK) {
+        feed->end->error = lane->failure;
+        tc_error_context(&feed->end->error, "%s", feed->label);
+    } else if (!feed->stopped) {
+        read_source(feed);
+    }
+    const bool last = --lane->feed_count == 0 && !pipeline->first_pending;
+    tc_feed_push(feed, feed->end, last ? 0.0 : FILE_PATIENCE);
+}
+
+static tc_feed *next_pending(tiercel_pipeline *pipeline) {
+    tc_feed *feed = pipeline->first_pending;
+    if (feed)
+        pipeline->first_pending = feed->next_pending;
+    return feed;
+}
+
+/* Each reader joins the one that ended before it, so that at most one is ever left to join. */
+static void *run_reader(void *argument) {
+    tc_feed *feed = argument;
+    tiercel_pipeline *pipeline = feed->pipeline;
+    const bool live = feed->live;
+    pthread_mutex_lock(&pipeline->lock);
+    for (; feed; feed = live ? NULL : next_pending(pipeline))
+        run_feed(feed);
+    const bool joins = pipeline->has_ended_reader;
+    const pthread_t before = pipeline->ended_reader;
+    pipeline->ended_reader = pthread_self();
+    pipeline->has_ended_reader = true;
+    pipeline->readers--;
+    pipeline->file_readers -= !live;
+    pthread_cond_broadcast(&pipeline->thread_left);
+    pthread_mutex_unlock(&pipeline->lock);
+    if (joins)
+        pthread_join(before, NULL);
+    return NULL;
+}
+
+/* Live sources never end, so they cannot take turns as files do. */
+static tiercel_status start_feed(tc_feed *feed, tiercel_error *error) {
+    tiercel_pipeline *pipeline = feed->pipeline;
+    if (!feed->live && pipeline->file_readers >= FILE_READERS_PER_LANE * pipeline->lane_count) {
+        *(pipeline->first_pending ? &pipeline->last_pending->next_pending
+                                  : &pipeline->first_pending) = feed;
+        pipeline->last_pending = feed;
+        return TIERCEL_OK;
+    }
+    pthread_t thread;
+    TC_TRY(tc_thread_start(&thread, "tc-read", run_reader, feed, error));
+    pipeline->readers++;
+    pipeline->file_readers += !feed->live;
+    return TIERCEL_OK;
+}
+
+static tiercel_status admit(tc_feed *feed, int64_t *source_id, tiercel_error *error) {
+    tiercel_pipeline *pipeline = feed->pipeline;
+    if (pipeline->finished)
+        return tc_fail(error, TIERCEL_ERROR_STATE, "the pipeline is finished: it takes no sources");
+    feed->id = pipeline->added_count + 1;
+    feed->end = create_job(feed, NULL);
+    if (!feed->end)
+        return tc_out_of_memory(error);
+    feed->end->result.event = TIERCEL_EVENT_ENDED;
+    TC_TRY(start_feed(feed, error));
+    feed->next = pipeline->feeds;
+    if (feed->next)
+        feed->next->previous = feed;
+    pipeline->feeds = feed;
+    pipeline->added_count++;
+    pipeline->unanswered++;
+    if (source_id)
+        *source_id = feed->id;
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_pipeline_add_source(tiercel_pipeline *pipeline, const char *path,
+                                      const tiercel_source_options *options, int64_t *source_id,
+                                      tiercel_error *error) {
+    tc_feed *feed = tc_calloc(1, sizeof *feed);
+    if (!feed)
+        return tc_out_of_memory(error);
+    tc_cond_init(&feed->room);
+    feed->pipeline = pipeline;
+    feed->options = *options;
+    feed->collection = tc_is_collection(path);
+    feed->live = options->realtime || tc_source_is_live(path);
+    feed->path = tc_strdup(path);
+    feed->label = options->name ? tc_strdup(options->name) : tc_source_label(path);
+    pthread_mutex_lock(&pipeline->lock);
+    const tiercel_status status =
+        feed->path && feed->label ? admit(feed, source_id, error) : tc_out_of_memory(error);
+    pthread_mutex_unlock(&pipeline->lock);
+    if (status != TIERCEL_OK)
+        tc_feed_free(feed);
+    return status;
+}
+
+tiercel_status tc_pipeline_remove_source(tiercel_pipeline *pipeline, int64_t source_id,
+                                         tiercel_error *error) {
+    pthread_mutex_lock(&pipeline->lock);
+    const bool known = source_id >= 1 && source_id <= pipeline->added_count;
+    for (tc_feed *feed = pipeline->feeds; feed; feed = feed->next)
+        if (feed->id == source_id)
+            tc_feed_stop(feed);
+    pthread_mutex_unlock(&pipeline->lock);
+    return known ? TIERCEL_OK
+                 : tc_fail(error, TIERCEL_ERROR_ARGUMENT, "there is no source %" PRId64, source_id);
+}

@@ -1,0 +1,60 @@
+#include "pipeline/job.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+_Thread_local int tc_callback_depth;
+
+tc_job *tc_job_create(const char *name) {
+    const size_t size = strlen(name) + 1;
+    tc_job *job = tc_calloc(1, sizeof *job + size);
+    if (!job)
+        return NULL;
+    job->result.source = memcpy(job->name, name, size);
+    job->result.frame = -1;
+    return job;
+}
+
+void tc_job_release_frame(tc_job *job) {
+    if (job->frame)
+        job->frame->release(job->frame);
+    if (job->release) {
+        tc_callback_depth++;
+        job->release(job->result.user);
+        tc_callback_depth--;
+    }
+    job->frame = NULL;
+    job->release = NULL;
+}
+
+void tc_job_free(tc_job *job) {
+    if (!job)
+        return;
+    tc_job_release_frame(job);
+    tc_shared_release(job->models);
+    tc_free(job->findings);
+    tc_free(job->pixels);
+    tc_free(job);
+}
+
+void tc_job_push(tc_job_queue *queue, tc_job *job) {
+    job->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = job;
+    queue->last = job;
+    queue->count++;
+}
+
+tc_job *tc_job_pop(tc_job_queue *queue) {
+    tc_job *job = queue->first;
+    if (job) {
+        queue->first = job->next;
+        queue->count--;
+    }
+    return job;
+}
+
+void tc_job_free_all(tc_job_queue *queue) {
+    while (queue->first)
+        tc_job_free(tc_job_pop(queue));
+}

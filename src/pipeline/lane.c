@@ -1,0 +1,298 @@
+/* One device's two threads: the batcher starts batches, and the collector ends them. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "pipeline/state.h"
+
+int32_t tc_slot_count(const tc_device *device) {
+    /* On a GPU one batch runs, one is queued behind it, and one is being collected. */
+    return device->is_gpu ? TC_MAX_SLOTS : 2;
+}
+
+static bool is_full(const tc_lane *lane) {
+    return lane->load >= TC_WHOLE_BATCH;
+}
+
+void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame) {
+    const int32_t fit = tc_analyzer_frames_that_fit(lane->analyzer, &frame->picture);
+    job->frame = frame;
+    job->share = (TC_WHOLE_BATCH + fit - 1) / fit;
+    job->result.frame = frame->index;
+    job->result.time = frame->time;
+    job->result.wall_time = frame->wall_time;
+    job->result.dropped = frame->dropped;
+    job->result.width = tc_upright_width(&frame->picture);
+    job->result.height = tc_upright_height(&frame->picture);
+}
+
+/* Every feed may queue a little, so that a full lane shuts none out. */
+bool tc_feed_has_room(const tc_feed *feed, int32_t reserved) {
+    const int32_t count = feed->waiting.count + reserved;
+    return count < (feed->live ? 2 : 1) || (!is_full(feed->lane) && count < feed->lane->max_frames);
+}
+
+static void join_ready_feeds(tc_lane *lane, tc_feed *feed) {
+    feed->next_ready = NULL;
+    *(lane->first_ready ? &lane->last_ready->next_ready : &lane->first_ready) = feed;
+    lane->last_ready = feed;
+}
+
+/* The batcher is woken only when its decision can change, which is about twice a batch. */
+void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
+    tc_lane *lane = feed->lane;
+    const bool was_full = is_full(lane);
+    job->feed = feed;
+    job->due = tc_now() + (lane->device->is_gpu ? patience : 0.0);
+    job->models = tc_shared_retain(lane->pipeline->models);
+    if (!feed->waiting.count)
+        join_ready_feeds(lane, feed);
+    tc_job_push(&feed->waiting, job);
+    lane->load += job->share;
+    lane->pipeline->unanswered += job != feed->end;
+    if (job->due < lane->due || was_full != is_full(lane))
+        pthread_cond_signal(&lane->batcher_wake);
+    lane->due = fmin(lane->due, job->due);
+}
+
+/* The feed must have a later job. Gives the dropped one, for the caller to free without the lock.
+ */
+tc_job *tc_feed_drop_oldest(tc_feed *feed) {
+    tc_job *oldest = tc_job_pop(&feed->waiting);
+    feed->lane->load -= oldest->share;
+    feed->dropped += oldest->result.dropped + 1;
+    feed->pipeline->unanswered--;
+    return oldest;
+}
+
+/* Shares are rounded up, hence the slack. */
+static bool fits(const tc_lane *lane, const tc_slot *slot, int64_t load, const tc_job *job) {
+    if (!job->frame)
+        return slot->jobs.count < 2 * lane->max_frames;
+    return !slot->frame_count || (slot->frame_count < lane->max_frames &&
+                                  load + job->share <= TC_WHOLE_BATCH + TC_MAX_BATCH);
+}
+
+static void take_job(tc_lane *lane, tc_slot *slot) {
+    tc_feed *feed = lane->first_ready;
+    lane->first_ready = feed->next_ready;
+    tc_job *job = tc_job_pop(&feed->waiting);
+    if (feed->waiting.count)
+        join_ready_feeds(lane, feed);
+    pthread_cond_broadcast(&feed->room);
+    lane->load -= job->share;
+    tc_job_push(&slot->jobs, job);
+    if (job->frame) {
+        slot->frames[slot->frame_count++] = job->frame;
+        job->result.dropped += feed->dropped;
+        feed->dropped = 0;
+    }
+}
+
+/* Takes one job from each feed in turn. */
+static void fill_slot(tc_lane *lane, tc_slot *slot) {
+    const int64_t load_before = lane->load;
+    slot->frame_count = 0;
+    slot->error = lane->failure;
+    while (lane->first_ready &&
+           fits(lane, slot, load_before - lane->load, lane->first_ready->waiting.first))
+        take_job(lane, slot);
+    lane->due = INFINITY;
+    for (tc_feed *feed = lane->first_ready; feed; feed = feed->next_ready)
+        lane->due = fmin(lane->due, feed->waiting.first->due);
+}
+
+/*
+ * A full batch leaves as soon as it has a slot. A partial one leaves when the device is idle and
+ * its oldest frame is due. Gives false when the pipeline closes.
+ */
+static bool await_batch(tc_lane *lane) {
+    tiercel_pipeline *pipeline = lane->pipeline;
+    while (!pipeline->closing) {
+        const double now = tc_now();
+        const uint64_t in_flight = lane->taken - lane->collected;
+        double *account = &pipeline->stats.input_seconds;
+        double deadline = INFINITY;
+        if (pipeline->done.count >= pipeline->done_limit)
+            account = &pipeline->stats.output_seconds;
+        else if (in_flight == (uint64_t)lane->slot_count)
+            account = &pipeline->stats.device_seconds;
+        else if (is_full(lane) || (!in_flight && lane->due <= now))
+            return true;
+        else if (!in_flight)
+            deadline = lane->due;
+        tc_cond_wait_until(&lane->batcher_wake, &pipeline->lock, deadline);
+        *account += (tc_now() - now) / pipeline->lane_count;
+    }
+    return false;
+}
+
+static void *run_batcher(void *argument) {
+    tc_lane *lane = argument;
+    tiercel_pipeline *pipeline = lane->pipeline;
+    pthread_mutex_lock(&pipeline->lock);
+    while (await_batch(lane)) {
+        const int32_t index = (int32_t)(lane->taken++ % (uint64_t)lane->slot_count);
+        tc_slot *slot = &lane->slots[index];
+        fill_slot(lane, slot);
+        pthread_mutex_unlock(&pipeline->lock);
+        const double start = tc_now();
+        if (slot->frame_count && slot->error.status == TIERCEL_OK)
+            slot->error.status = tc_analyzer_enqueue(lane->analyzer, index, slot->frames,
+                                                     slot->frame_count, &slot->error);
+        pthread_mutex_lock(&pipeline->lock);
+        pipeline->stats.device_seconds += (tc_now() - start) / pipeline->lane_count;
+        lane->launched++;
+        pthread_cond_signal(&lane->collector_wake);
+    }
+    lane->batcher_ended = true;
+    pthread_cond_signal(&lane->collector_wake);
+    pthread_mutex_unlock(&pipeline->lock);
+    return NULL;
+}
+
+static tiercel_status keep_pixels(tc_lane *lane, tc_job *job, tiercel_error *error) {
+    job->pixels = tc_malloc((size_t)job->result.width * (size_t)job->result.height, 3);
+    if (!job->pixels)
+        return tc_out_of_memory(error);
+    return tc_download_rgb(lane->pool, job->frame, job->pixels, error);
+}
+
+static void adopt_findings(tc_lane *lane, tc_job *job, const tc_findings *findings) {
+    job->findings = findings->storage;
+    if (findings->error.status != TIERCEL_OK) {
+        job->error = findings->error;
+        return;
+    }
+    if (lane->pipeline->keep_pixels && keep_pixels(lane, job, &job->error) != TIERCEL_OK)
+        return;
+    job->result.objects = findings->objects;
+    job->result.object_count = findings->object_count;
+    job->result.top = findings->top;
+    job->result.top_count = findings->top_count;
+    job->result.truncated = findings->truncated;
+    job->result.pixels = job->pixels;
+}
+
+static void collect(tc_lane *lane, int32_t index) {
+    tc_slot *slot = &lane->slots[index];
+    if (slot->frame_count && slot->error.status == TIERCEL_OK)
+        slot->error.status =
+            tc_analyzer_collect(lane->analyzer, index, lane->findings, &slot->error);
+    const tc_findings *findings = lane->findings;
+    for (tc_job *job = slot->jobs.first; job; job = job->next) {
+        if (!job->frame)
+            continue;
+        if (slot->error.status == TIERCEL_OK)
+            adopt_findings(lane, job, findings++);
+        else
+            job->error = slot->error;
+        if (job->error.status != TIERCEL_OK)
+            tc_error_context(&job->error, "%s%sframe %" PRId64, job->name, job->name[0] ? ", " : "",
+                             job->result.frame);
+        tc_job_release_frame(job);
+    }
+}
+
+/* A failed GPU stays failed, so its sources stop and all that is pending gets the same answer. */
+static void fail_lane(tc_lane *lane, const tiercel_error *error) {
+    lane->failure = *error;
+    for (tc_feed *feed = lane->pipeline->feeds; feed; feed = feed->next)
+        if (feed->lane == lane)
+            tc_feed_stop(feed);
+}
+
+static void count(tiercel_pipeline_stats *stats, const tc_job *job) {
+    const bool failed = job->error.status != TIERCEL_OK;
+    stats->errors += failed;
+    stats->frames += !failed && job->result.frame >= 0;
+    stats->objects += (int64_t)job->result.object_count;
+    stats->dropped += job->result.dropped;
+}
+
+static void deliver(tiercel_pipeline *pipeline, tc_job *job) {
+    pipeline->unanswered--;
+    count(&pipeline->stats, job);
+    if (job == job->feed->end) {
+        job->feed->end = NULL;
+        tc_feed_unlink(job->feed);
+        tc_feed_free(job->feed);
+    }
+    if (job->result.event && !pipeline->events && job->error.status == TIERCEL_OK)
+        tc_job_free(job);
+    else
+        tc_job_push(&pipeline->done, job);
+}
+
+static void deliver_slot(tc_lane *lane, tc_slot *slot) {
+    tiercel_pipeline *pipeline = lane->pipeline;
+    if (slot->error.status == TIERCEL_ERROR_DEVICE && lane->failure.status == TIERCEL_OK)
+        fail_lane(lane, &slot->error);
+    pipeline->stats.batches += slot->frame_count && slot->error.status == TIERCEL_OK;
+    while (slot->jobs.first)
+        deliver(pipeline, tc_job_pop(&slot->jobs));
+    lane->collected++;
+    pthread_cond_signal(&lane->batcher_wake);
+    pthread_cond_broadcast(&pipeline->result_wake);
+}
+
+static void *run_collector(void *argument) {
+    tc_lane *lane = argument;
+    pthread_mutex_t *lock = &lane->pipeline->lock;
+    pthread_mutex_lock(lock);
+    while (lane->collected < lane->launched || !lane->batcher_ended) {
+        if (lane->collected == lane->launched) {
+            pthread_cond_wait(&lane->collector_wake, lock);
+            continue;
+        }
+        const int32_t index = (int32_t)(lane->collected % (uint64_t)lane->slot_count);
+        pthread_mutex_unlock(lock);
+        collect(lane, index);
+        pthread_mutex_lock(lock);
+        deliver_slot(lane, &lane->slots[index]);
+    }
+    pthread_mutex_unlock(lock);
+    return NULL;
+}
+
+static tiercel_status start_threads(tc_lane *lane, tiercel_error *error) {
+    TC_TRY(tc_thread_start(&lane->batcher, "tc-batch", run_batcher, lane, error));
+    lane->has_batcher = true;
+    TC_TRY(tc_thread_start(&lane->collector, "tc-collect", run_collector, lane, error));
+    lane->has_collector = true;
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_error *error) {
+    lane->due = INFINITY;
+    options.slots = lane->slot_count = tc_slot_count(lane->device);
+    TC_TRY(tc_analyzer_open(&lane->analyzer, lane->device, &options, error));
+    TC_TRY(tc_frame_pool_open(&lane->pool, lane->device, error));
+    lane->max_frames = tc_analyzer_max_frames(lane->analyzer);
+    lane->findings = tc_calloc((size_t)lane->max_frames, sizeof *lane->findings);
+    if (!lane->findings)
+        return tc_out_of_memory(error);
+    for (int32_t i = 0; i < lane->slot_count; i++) {
+        lane->slots[i].frames = tc_calloc((size_t)lane->max_frames, sizeof(tc_frame *));
+        if (!lane->slots[i].frames)
+            return tc_out_of_memory(error);
+    }
+    return start_threads(lane, error);
+}
+
+void tc_lane_join(tc_lane *lane) {
+    if (lane->has_batcher)
+        pthread_join(lane->batcher, NULL);
+    if (lane->has_collector)
+        pthread_join(lane->collector, NULL);
+}
+
+void tc_lane_close(tc_lane *lane) {
+    if (lane->analyzer)
+        tc_analyzer_close(lane->analyzer);
+    tc_frame_pool_close(lane->pool);
+    for (int32_t i = 0; i < lane->slot_count; i++)
+        tc_free((void *)lane->slots[i].frames);
+    tc_free(lane->findings);
+}

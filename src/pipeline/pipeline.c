@@ -1,0 +1,252 @@
+/* Opening and closing, and the calls that wait: submitting and receiving. */
+#include <math.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "pipeline/state.h"
+
+enum {
+    MIN_DONE_LIMIT = 64
+};
+
+static void forward_notice(void *user, const char *message) {
+    const tiercel_pipeline *pipeline = user;
+    tc_callback_depth++;
+    tc_notify(&pipeline->caller_notifier, "%s", message);
+    tc_callback_depth--;
+}
+
+static void adopt(tiercel_pipeline *pipeline, const tc_pipeline_config *config) {
+    pthread_mutex_init(&pipeline->lock, NULL);
+    tc_cond_init(&pipeline->result_wake);
+    tc_cond_init(&pipeline->thread_left);
+    tc_cond_init(&pipeline->submitted.room);
+    pipeline->process = getpid();
+    pipeline->caller_notifier = config->analyzer.notifier;
+    pipeline->notifier = (tc_notifier){forward_notice, pipeline};
+    pipeline->models = config->models;
+    pipeline->keep_pixels = config->keep_pixels;
+    pipeline->events = config->events;
+    /* Results with pixels are large, so few of them may wait. */
+    pipeline->done_limit = config->keep_pixels ? 4 : MIN_DONE_LIMIT * config->device_count;
+    pipeline->submitted.pipeline = pipeline;
+    pipeline->submitted.lane = &pipeline->lanes[0];
+    pipeline->lane_count = config->device_count;
+    for (int32_t i = 0; i < config->device_count; i++) {
+        tc_lane *lane = &pipeline->lanes[i];
+        lane->pipeline = pipeline;
+        lane->device = config->devices[i];
+        tc_cond_init(&lane->batcher_wake);
+        tc_cond_init(&lane->collector_wake);
+    }
+}
+
+void tc_pipeline_config_close(const tc_pipeline_config *config) {
+    for (int32_t i = 0; i < config->device_count; i++)
+        config->devices[i]->ops->close(config->devices[i]);
+    tc_shared_release(config->models);
+}
+
+tiercel_status tc_pipeline_open(tiercel_pipeline **opened, const tc_pipeline_config *config,
+                                tiercel_error *error) {
+    tiercel_pipeline *pipeline = tc_calloc(1, sizeof *pipeline);
+    if (!pipeline) {
+        tc_pipeline_config_close(config);
+        return tc_out_of_memory(error);
+    }
+    adopt(pipeline, config);
+    tc_analyzer_options options = config->analyzer;
+    options.notifier = pipeline->notifier;
+    tiercel_status status = TIERCEL_OK;
+    for (int32_t i = 0; i < pipeline->lane_count && status == TIERCEL_OK; i++)
+        status = tc_lane_open(&pipeline->lanes[i], options, error);
+    if (status == TIERCEL_OK)
+        *opened = pipeline;
+    else
+        tc_pipeline_close(pipeline);
+    return status;
+}
+
+bool tc_pipeline_is_ours(const tiercel_pipeline *pipeline) {
+    return pipeline->process == getpid();
+}
+
+const tc_device *tc_pipeline_device(const tiercel_pipeline *pipeline) {
+    return pipeline->lanes[0].device;
+}
+
+static void wake_batchers(tiercel_pipeline *pipeline) {
+    for (int32_t i = 0; i < pipeline->lane_count; i++)
+        pthread_cond_signal(&pipeline->lanes[i].batcher_wake);
+}
+
+static void finish(tiercel_pipeline *pipeline, bool stop_sources) {
+    pipeline->finished = true;
+    for (tc_feed *feed = pipeline->feeds; feed && stop_sources; feed = feed->next)
+        tc_feed_stop(feed);
+    pthread_cond_broadcast(&pipeline->submitted.room);
+    pthread_cond_broadcast(&pipeline->result_wake);
+}
+
+void tc_pipeline_finish(tiercel_pipeline *pipeline, bool stop_sources) {
+    pthread_mutex_lock(&pipeline->lock);
+    finish(pipeline, stop_sources);
+    pthread_mutex_unlock(&pipeline->lock);
+}
+
+static void end_threads(tiercel_pipeline *pipeline) {
+    pthread_mutex_lock(&pipeline->lock);
+    pipeline->closing = true;
+    finish(pipeline, true);
+    wake_batchers(pipeline);
+    while (pipeline->readers || pipeline->callers)
+        pthread_cond_wait(&pipeline->thread_left, &pipeline->lock);
+    pthread_mutex_unlock(&pipeline->lock);
+    if (pipeline->has_ended_reader)
+        pthread_join(pipeline->ended_reader, NULL);
+    for (int32_t i = 0; i < pipeline->lane_count; i++)
+        tc_lane_join(&pipeline->lanes[i]);
+}
+
+void tc_pipeline_close(tiercel_pipeline *pipeline) {
+    end_threads(pipeline);
+    while (pipeline->feeds) {
+        tc_feed *feed = pipeline->feeds;
+        pipeline->feeds = feed->next;
+        tc_feed_free(feed);
+    }
+    tc_job_free_all(&pipeline->submitted.waiting);
+    tc_job_free_all(&pipeline->done);
+    for (tc_lane *lane = pipeline->lanes; lane < pipeline->lanes + pipeline->lane_count; lane++) {
+        tc_lane_close(lane);
+        lane->device->ops->close(lane->device);
+        pthread_cond_destroy(&lane->batcher_wake);
+        pthread_cond_destroy(&lane->collector_wake);
+    }
+    tc_shared_release(pipeline->models);
+    pthread_cond_destroy(&pipeline->submitted.room);
+    pthread_cond_destroy(&pipeline->thread_left);
+    pthread_cond_destroy(&pipeline->result_wake);
+    pthread_mutex_destroy(&pipeline->lock);
+    tc_free(pipeline);
+}
+
+/* Closing waits for every call between these two. */
+static void enter(tiercel_pipeline *pipeline) {
+    pthread_mutex_lock(&pipeline->lock);
+    pipeline->callers++;
+}
+
+static void leave(tiercel_pipeline *pipeline) {
+    if (--pipeline->callers == 0 && pipeline->closing)
+        pthread_cond_broadcast(&pipeline->thread_left);
+    pthread_mutex_unlock(&pipeline->lock);
+}
+
+static double deadline_after(double timeout) {
+    return timeout < 0 ? INFINITY : tc_now() + timeout;
+}
+
+static tiercel_status await_room(tiercel_pipeline *pipeline, double deadline,
+                                 tiercel_error *error) {
+    tc_feed *feed = &pipeline->submitted;
+    for (;;) {
+        const tiercel_error *failure = &feed->lane->failure;
+        if (pipeline->finished)
+            return tc_fail(error, TIERCEL_ERROR_STATE, "the pipeline is %s: it takes no frames",
+                           pipeline->closing ? "closing" : "finished");
+        if (failure->status != TIERCEL_OK)
+            return tc_fail(error, failure->status, "%s", failure->message);
+        if (tc_feed_has_room(feed, pipeline->uploading))
+            return TIERCEL_OK;
+        if (tc_now() >= deadline)
+            return TIERCEL_AGAIN;
+        tc_cond_wait_until(&feed->room, &pipeline->lock, deadline);
+    }
+}
+
+static tiercel_status import(tc_lane *lane, const tiercel_frame *given, tc_job **job,
+                             tiercel_error *error) {
+    tc_frame *frame;
+    TC_TRY(tc_import_frame(lane->pool, &frame, given, error));
+    *job = tc_job_create("");
+    if (!*job) {
+        frame->release(frame);
+        return tc_out_of_memory(error);
+    }
+    tc_lane_take_frame(lane, *job, frame);
+    (*job)->result.user = given->user;
+    (*job)->release = given->release;
+    return TIERCEL_OK;
+}
+
+/* The copy runs without the lock, so that many threads upload at once. */
+static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                             tiercel_error *error) {
+    tc_feed *feed = &pipeline->submitted;
+    tc_job *job;
+    pipeline->uploading++;
+    pthread_mutex_unlock(&pipeline->lock);
+    const tiercel_status status = import(feed->lane, frame, &job, error);
+    pthread_mutex_lock(&pipeline->lock);
+    pipeline->uploading--;
+    if (status == TIERCEL_OK) {
+        job->result.frame = pipeline->submitted_count++;
+        tc_feed_push(feed, job, 0.0);
+    } else {
+        pthread_cond_broadcast(&feed->room);
+        pthread_cond_broadcast(&pipeline->result_wake);
+    }
+    return status;
+}
+
+tiercel_status tc_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                                  double timeout, tiercel_error *error) {
+    enter(pipeline);
+    tiercel_status status = await_room(pipeline, deadline_after(timeout), error);
+    if (status == TIERCEL_OK)
+        status = submit(pipeline, frame, error);
+    leave(pipeline);
+    return status;
+}
+
+static tiercel_status await_result(tiercel_pipeline *pipeline, double deadline,
+                                   tiercel_error *error) {
+    for (;;) {
+        if (pipeline->closing)
+            return tc_fail(error, TIERCEL_ERROR_STATE, "the pipeline is closing");
+        if (pipeline->done.count)
+            return TIERCEL_OK;
+        if (pipeline->finished && !pipeline->unanswered && !pipeline->uploading)
+            return TIERCEL_END;
+        if (tc_now() >= deadline)
+            return TIERCEL_AGAIN;
+        tc_cond_wait_until(&pipeline->result_wake, &pipeline->lock, deadline);
+    }
+}
+
+tiercel_status tc_pipeline_receive(tiercel_pipeline *pipeline, tc_job **job, double timeout,
+                                   tiercel_error *error) {
+    enter(pipeline);
+    const tiercel_status status = await_result(pipeline, deadline_after(timeout), error);
+    if (status == TIERCEL_OK) {
+        if (pipeline->done.count == pipeline->done_limit)
+            wake_batchers(pipeline);
+        *job = tc_job_pop(&pipeline->done);
+    }
+    leave(pipeline);
+    return status;
+}
+
+tiercel_pipeline_stats tc_pipeline_stats(tiercel_pipeline *pipeline) {
+    pthread_mutex_lock(&pipeline->lock);
+    tiercel_pipeline_stats stats = pipeline->stats;
+    /* Sources that wait for their turn are taken to be like the others. */
+    const double scale = pipeline->uncounted || pipeline->submitted_count || !pipeline->opened_count
+                             ? 0.0
+                             : (double)pipeline->added_count / (double)pipeline->opened_count;
+    pthread_mutex_unlock(&pipeline->lock);
+    stats.expected_frames = (int64_t)fmin((double)stats.expected_frames * scale, 0x1p62);
+    return stats;
+}

@@ -1,0 +1,111 @@
+/*
+ * What a pipeline's threads share, all under one lock.
+ *
+ *     reader or caller -> feed -> batcher -> slot -> collector -> done -> caller
+ *
+ * A feed is a source's queue. A lane is a device with its batcher, slots and collector. Each feed
+ * stays on one lane, and everything after it is first in, first out, so its results stay in order.
+ */
+#ifndef TC_PIPELINE_STATE_H
+#define TC_PIPELINE_STATE_H
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "base/thread.h"
+#include "media/source.h"
+#include "media/transfer.h"
+#include "pipeline/pipeline.h"
+
+#define TC_WHOLE_BATCH (1 << 24)
+
+typedef struct tc_feed {
+    struct tc_feed *next, *previous; /* among all of the pipeline's */
+    struct tc_feed *next_ready, *next_pending;
+    tiercel_pipeline *pipeline;
+    struct tc_lane *lane; /* NULL until it is read */
+    int64_t id;
+    char *path, *label;
+    tc_source_info info;
+    tiercel_source_options options;
+    bool collection, live, stopped;
+    tc_source *source; /* while it is open */
+    tc_job *end;       /* made in advance, so that a feed can always end; it frees the feed */
+    tc_job_queue waiting;
+    int64_t dropped; /* since the last frame that was taken */
+    double start;    /* when its frames' time was 0, by tc_now */
+    pthread_cond_t room;
+} tc_feed;
+
+typedef struct tc_slot {
+    tc_job_queue jobs;
+    tc_frame **frames;
+    int32_t frame_count;
+    tiercel_error error; /* of the whole batch */
+} tc_slot;
+
+typedef struct tc_lane {
+    tiercel_pipeline *pipeline;
+    tc_device *device;
+    tc_analyzer *analyzer;
+    int32_t max_frames, slot_count, feed_count;
+    tc_feed *first_ready, *last_ready; /* feeds with waiting jobs, served in turn */
+    int64_t load;                      /* the shares of all waiting jobs */
+    double due;                        /* the earliest of theirs */
+    tc_slot slots[TC_MAX_SLOTS];
+    uint64_t taken, launched, collected; /* batches; each uses slot `count % slot_count` */
+    tc_findings *findings;
+    tc_frame_pool *pool;   /* for submitted frames and kept pixels */
+    tiercel_error failure; /* of the device, for good */
+    pthread_cond_t batcher_wake, collector_wake;
+    pthread_t batcher, collector;
+    bool has_batcher, has_collector, batcher_ended;
+} tc_lane;
+
+struct tiercel_pipeline {
+    pthread_mutex_t lock;
+    pthread_cond_t result_wake, thread_left;
+    pid_t process;
+    tc_notifier caller_notifier, notifier;
+    tc_shared *models;
+    bool keep_pixels, events, finished, closing;
+    int32_t callers; /* inside a call that may wait */
+
+    tc_lane lanes[TC_MAX_DEVICES];
+    int32_t lane_count;
+
+    tc_feed submitted; /* source 0 */
+    int32_t uploading; /* frames that have a place in `submitted` and are not there yet */
+    int64_t submitted_count;
+
+    tc_feed *feeds, *first_pending, *last_pending;
+    int64_t added_count, opened_count, uncounted; /* sources; the last have no frame count */
+    int32_t readers, file_readers;                /* threads */
+    pthread_t ended_reader;                       /* the last one, still to be joined */
+    bool has_ended_reader;
+
+    tc_job_queue done;
+    int32_t done_limit;
+    int64_t unanswered; /* jobs on their way to `done`, the end of each feed included */
+    tiercel_pipeline_stats stats;
+};
+
+/* These three are called without the lock. Join and close also after a failure.
+ */
+tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_error *error);
+void tc_lane_join(tc_lane *lane);
+void tc_lane_close(tc_lane *lane);
+
+/* Fills in what a job's result and its batch need to know of its frame. Without the lock. */
+void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame);
+
+/* The rest is called with the lock. */
+bool tc_feed_has_room(const tc_feed *feed, int32_t reserved);
+void tc_feed_push(tc_feed *feed, tc_job *job, double patience);
+tc_job *tc_feed_drop_oldest(tc_feed *feed);
+void tc_feed_stop(tc_feed *feed);
+void tc_feed_unlink(tc_feed *feed);
+
+void tc_feed_free(tc_feed *feed);
+
+#endif
