@@ -16,11 +16,11 @@ tiercel_status tc_runner_size(tc_runner *runner, int32_t width, int32_t height, 
         return tc_out_of_memory(error);
     const tc_model *model = runner->use.model;
     tc_input_size size = {.input = {width, height}};
-    TC_TRY(
-        tc_model_compile(&size.plan, model, width, height, runner->precision, runner->head, error));
+    TC_TRY(runner->engine.compile(&size.plan, model, width, height, runner->precision, runner->head,
+                                  error));
     const tiercel_status status = tc_check_outputs(model, size.plan, error);
     if (status != TIERCEL_OK) {
-        tc_plan_free(size.plan);
+        runner->engine.free_plan(size.plan);
         return status;
     }
     if (model->task == TC_TASK_SEGMENT) {
@@ -128,15 +128,15 @@ static tiercel_status prepare_detector(tc_runner *runner, const tc_analyzer_opti
 static tiercel_status open_network(tc_runner *runner, tc_network **network, int32_t size,
                                    int32_t capacity, tiercel_error *error) {
     tc_network *opened = NULL;
-    TC_TRY(runner->device->network->open(runner->device, &opened, runner->sizes[size].plan,
-                                         capacity, error));
+    TC_TRY(runner->engine.network->open(runner->device, &opened, runner->sizes[size].plan, capacity,
+                                        error));
     *network = opened;
     return TIERCEL_OK;
 }
 
 static void close_network(tc_runner *runner, tc_network **network) {
     if (*network)
-        runner->device->network->close(*network);
+        runner->engine.network->close(*network);
     *network = NULL;
 }
 
@@ -147,6 +147,9 @@ tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
     runner->device = device;
     runner->use = options->models[index];
     runner->use.classes = NULL;
+    runner->engine = runner->use.engine
+                         ? *runner->use.engine
+                         : (tc_model_engine){tc_model_compile, tc_plan_free, device->network};
     runner->index = index;
     runner->precision = options->precision;
     runner->head = options->dense ? TC_HEAD_DENSE : TC_HEAD_DEMAND;
@@ -183,7 +186,7 @@ void tc_runner_close(tc_runner *runner) {
     for (size_t i = 0; i < runner->size_count; i++) {
         close_network(runner, &runner->sizes[i].spare);
         device->ops->event_destroy(device, runner->sizes[i].spare_idle);
-        tc_plan_free(runner->sizes[i].plan);
+        runner->engine.free_plan(runner->sizes[i].plan);
     }
     tc_free(runner->sizes);
     tc_block_free(&runner->labels, device);
@@ -242,14 +245,14 @@ static tiercel_status enqueue_detector(const tc_runner *runner, const tc_lane *l
     const tc_demand patches = {job.patches, job.patch_counts, job.rule.max_objects};
     TC_TRY(device->vision->select(device, lane->queue, &job, error));
     if (on_demand)
-        TC_TRY(
-            device->network->run(network, lane->queue, TC_STAGE_ANCHORS, job.count, &cells, error));
+        TC_TRY(runner->engine.network->run(network, lane->queue, TC_STAGE_ANCHORS, job.count,
+                                           &cells, error));
     TC_TRY(device->vision->detect(device, lane->queue, &job, error));
     if (!job.predictions.prototypes.data)
         return TIERCEL_OK;
     if (on_demand)
-        TC_TRY(
-            device->network->run(network, lane->queue, TC_STAGE_MASKS, job.count, &patches, error));
+        TC_TRY(runner->engine.network->run(network, lane->queue, TC_STAGE_MASKS, job.count,
+                                           &patches, error));
     return device->vision->paint(device, lane->queue, &job, error);
 }
 
@@ -270,8 +273,8 @@ static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *la
                                     list->store};
         TC_TRY(device->warp->warp(device, lane->queue, batch.jobs, batch.count, filter, &input,
                                   error));
-        TC_TRY(
-            device->network->run(network, lane->queue, TC_STAGE_TRUNK, batch.count, NULL, error));
+        TC_TRY(runner->engine.network->run(network, lane->queue, TC_STAGE_TRUNK, batch.count, NULL,
+                                           error));
         TC_TRY(tc_runner_classifies(runner)
                    ? enqueue_classifier(runner, lane->queue, network, &batch, error)
                    : enqueue_detector(runner, lane, network, &batch, error));

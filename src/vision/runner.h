@@ -30,6 +30,7 @@ typedef struct tc_input_size {
 typedef struct tc_runner {
     tc_device *device;
     tc_model_use use; /* without its list of classes */
+    tc_model_engine engine;
     int32_t index, batch;
     tc_dtype precision;
     tc_head_mode head;

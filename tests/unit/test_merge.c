@@ -1,0 +1,206 @@
+/* The merging rules, against known cases and against going through the boxes one by one. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "support/merging.h"
+#include "support/testing.h"
+
+#define MOST 1500
+
+typedef struct given {
+    float box[4], score;
+    int32_t pass;
+} given;
+
+/* Three slices side by side, 512 wide and 410 apart, and the whole. */
+static const tc_pass views[] = {
+    {.origin = {0, 0}, .size = {512, 512}, .gain = 1, .sliced = true, .seams = 4},
+    {.origin = {410, 0}, .size = {512, 512}, .gain = 1, .sliced = true, .seams = 5},
+    {.origin = {820, 0}, .size = {512, 512}, .gain = 1, .sliced = true, .seams = 1},
+    {.origin = {0, 0}, .size = {1332, 512}, .gain = 0.4f, .sliced = true},
+};
+
+static void assert_merged(void **state, tc_merge_rule rule, bool by_iou, const given *boxes,
+                          const given *expected) {
+    tiercel_error error;
+    tc_pass passes[TC_COUNT_OF(views)];
+    tc_detection detections[8];
+    int32_t count = 0;
+    memcpy(passes, views, sizeof views);
+    for (; boxes[count].score > 0; count++) {
+        detections[count] = make_detection(boxes[count].box, boxes[count].score, 0);
+        passes[boxes[count].pass].detection_count++;
+    }
+    const tc_merge_job job = {.rule = rule, .by_iou = by_iou, .threshold = 0.5f};
+    assert_ok(merge_detections(device_of(state), job, passes, TC_COUNT_OF(views), detections, count,
+                               &error));
+    for (int32_t i = 0; i < count; i++) {
+        if (!detections[i].present)
+            continue;
+        assert_memory_equal(detections[i].box, expected->box, sizeof expected->box);
+        assert_true(detections[i].score == expected++->score);
+    }
+    assert_true(expected->score == 0);
+}
+
+#define BOXES(...) ((const given[]){__VA_ARGS__, {{0}, 0, 0}})
+
+static void a_seam_is_closed(void **state) {
+    const given *boxes = BOXES({{380, 100, 512, 200}, 0.9f, 0}, {{410, 100, 560, 200}, 0.8f, 1});
+    const tc_merge_rule rules[] = {TC_MERGE_GREEDY_NMM, TC_MERGE_NMM, TC_MERGE_SEAMS};
+    for (size_t i = 0; i < TC_COUNT_OF(rules); i++)
+        assert_merged(state, rules[i], false, boxes, BOXES({{380, 100, 560, 200}, 0.9f, 0}));
+}
+
+static void containment_depends_on_the_rule(void **state) {
+    const given *boxes = BOXES({{0, 0, 400, 400}, 0.6f, 0}, {{50, 50, 100, 100}, 0.9f, 3});
+    assert_merged(state, TC_MERGE_GREEDY_NMM, false, boxes, BOXES({{0, 0, 400, 400}, 0.9f, 0}));
+    assert_merged(state, TC_MERGE_NMS, false, boxes, boxes + 1);
+    assert_merged(state, TC_MERGE_NMS, true, boxes, boxes);
+    assert_merged(state, TC_MERGE_SEAMS, false, boxes, boxes);
+}
+
+static void seams_keep_neighbours_apart(void **state) {
+    assert_merged(state, TC_MERGE_SEAMS, false,
+                  BOXES({{420, 100, 480, 300}, 0.9f, 0}, {{440, 110, 500, 290}, 0.7f, 0},
+                        {{421, 100, 480, 300}, 0.8f, 1}, {{441, 110, 500, 290}, 0.75f, 1}),
+                  BOXES({{420, 100, 480, 300}, 0.9f, 0}, {{441, 110, 500, 290}, 0.75f, 1}));
+}
+
+static void seams_join_a_chain_of_fragments(void **state) {
+    assert_merged(state, TC_MERGE_SEAMS, false,
+                  BOXES({{100, 100, 511, 200}, 0.9f, 0}, {{410, 100, 922, 200}, 0.5f, 1},
+                        {{821, 100, 1200, 200}, 0.6f, 2}),
+                  BOXES({{100, 100, 1200, 200}, 0.9f, 0}));
+    assert_merged(state, TC_MERGE_SEAMS, false,
+                  BOXES({{100, 100, 512, 210}, 0.9f, 0}, {{102, 100, 700, 200}, 0.5f, 3}),
+                  BOXES({{102, 100, 700, 200}, 0.9f, 0}));
+}
+
+/* Boxes and scores on coarse grids, so that ties and identical boxes are common. */
+static void make_crowd(uint64_t *seed, tc_detection *detections, int32_t count) {
+    const int32_t field = 4 + (int32_t)sqrt(count) * random_int(seed, 1, 3);
+    for (int32_t i = 0; i < count; i++) {
+        float box[4];
+        for (int32_t axis = 0; axis < 2; axis++) {
+            box[axis] = 20.0f * (float)random_int(seed, 0, field);
+            box[axis + 2] = box[axis] + 20.0f * (float)random_int(seed, 1, 7);
+        }
+        const float score = (float)random_int(seed, 1, 30) / 32;
+        detections[i] = make_detection(box, score, random_int(seed, 0, 1));
+        detections[i].anchor = i;
+    }
+}
+
+static int by_rank(const void *first, const void *second) {
+    const tc_detection *a = first, *b = second;
+    if (a->score != b->score)
+        return a->score > b->score ? -1 : 1;
+    for (int32_t side = 0; side < 4; side++)
+        if (a->box[side] != b->box[side])
+            return a->box[side] < b->box[side] ? -1 : 1;
+    return a->anchor - b->anchor;
+}
+
+/* The free box of `model` after `leader` that passes the threshold with the highest IoU. */
+static tc_detection *partner_of(const tc_merge_job *job, tc_detection *leader, tc_detection *end,
+                                uint64_t model) {
+    tc_detection *best = NULL;
+    for (tc_detection *other = leader + 1; other < end && leader->models != model; other++)
+        if (other->present && other->models == model && other->label == leader->label &&
+            tc_box_overlap(leader->box, other->box, job->by_iou) >= job->threshold &&
+            (!best || tc_box_overlap(leader->box, other->box, true) >
+                          tc_box_overlap(leader->box, best->box, true)))
+            best = other;
+    return best;
+}
+
+static void pair_in_order(const tc_merge_job *job, tc_detection *sorted, int32_t count) {
+    for (tc_detection *leader = sorted; leader < sorted + count; leader++) {
+        tc_detection merged = *leader;
+        for (uint64_t model = 1; leader->present && model < 8; model *= 2) {
+            tc_detection *partner = partner_of(job, leader, sorted + count, model);
+            if (!partner)
+                continue;
+            partner->present = false;
+            merged.models |= model;
+            if (job->rule != TC_MERGE_NMS)
+                tc_box_enclose(merged.box, partner->box);
+        }
+        *leader = merged;
+    }
+}
+
+static void assert_same(const tc_detection *a, const tc_detection *b) {
+    assert_int_equal(a->present, b->present);
+    if (!a->present)
+        return;
+    assert_memory_equal(a->box, b->box, sizeof a->box);
+    assert_true(a->score == b->score && a->class_id == b->class_id && a->models == b->models);
+}
+
+static tc_detection merged[MOST], expected[MOST];
+
+static void models_pair_one_to_one(void **state) {
+    tiercel_error error;
+    for (uint64_t round = 0; round < 40; round++) {
+        uint64_t seed = round;
+        const int32_t each = round < 2 ? MOST / 3 : random_int(&seed, 0, 40), count = 3 * each;
+        const tc_merge_job job = {.rule = round % 4 ? TC_MERGE_GREEDY_NMM : TC_MERGE_NMS,
+                                  .by_iou = round % 3 == 0,
+                                  .threshold = round % 2 ? 0.5f : 0.25f};
+        tc_pass passes[3];
+        for (int32_t i = 0; i < 3; i++)
+            passes[i] = (tc_pass){.gain = 1, .model = i, .detection_count = each};
+        make_crowd(&seed, merged, count);
+        for (int32_t i = 0; i < count; i++) {
+            expected[i] = merged[i];
+            expected[i].models = (uint64_t)1 << i / each;
+        }
+        qsort(expected, (size_t)count, sizeof *expected, by_rank);
+        pair_in_order(&job, expected, count);
+        assert_ok(merge_detections(device_of(state), job, passes, 3, merged, count, &error));
+        for (int32_t i = 0; i < count; i++)
+            assert_same(&merged[expected[i].anchor], &expected[i]);
+    }
+}
+
+/* The CPU's results are compared with SAHI's in test_slicing.py. */
+static void a_block_merges_as_one_thread_does(void **state) {
+    const tc_merge_rule rules[] = {TC_MERGE_GREEDY_NMM, TC_MERGE_NMM, TC_MERGE_NMS, TC_MERGE_SEAMS};
+    tiercel_error error;
+    for (uint64_t round = 0; round < 96; round++) {
+        uint64_t seed = round;
+        const int32_t each = round < 8 ? MOST / 8 : random_int(&seed, 0, 30), count = 8 * each;
+        const tc_merge_job job = {
+            .rule = rules[round % 4], .by_iou = round / 4 % 2, .threshold = 0.4f};
+        tc_pass passes[8];
+        for (int32_t i = 0; i < 8; i++) {
+            passes[i] = views[i % 4];
+            passes[i].origin[0] = passes[i].origin[0] / 20 * 20;
+            passes[i].size[0] = 500;
+            passes[i].model = i / 4;
+            passes[i].agnostic = round % 3 == 0;
+            passes[i].detection_count = each;
+        }
+        make_crowd(&seed, merged, count);
+        memcpy(expected, merged, sizeof merged);
+        assert_ok(merge_detections(device_of(state), job, passes, 8, merged, count, &error));
+        assert_ok(
+            merge_detections(test_device(BACKEND_CPU), job, passes, 8, expected, count, &error));
+        for (int32_t i = 0; i < count; i++)
+            assert_same(&merged[i], &expected[i]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ON_BOTH(a_seam_is_closed),
+        ON_BOTH(containment_depends_on_the_rule),
+        ON_BOTH(seams_keep_neighbours_apart),
+        ON_BOTH(seams_join_a_chain_of_fragments),
+        ON_BOTH(models_pair_one_to_one),
+        ON_CUDA(a_block_merges_as_one_thread_does),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
