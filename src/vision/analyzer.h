@@ -71,7 +71,7 @@ typedef struct tc_findings {
 typedef struct tc_analyzer tc_analyzer;
 
 /* The device and the models must outlive the analyzer. The options are copied. */
-tiercel_status tc_analyzer_open(tc_analyzer **analyzer, tc_device *device,
+tiercel_status tc_analyzer_open(tc_analyzer **opened, tc_device *device,
                                 const tc_analyzer_options *options, tiercel_error *error);
 
 /* Waits for queued work first. */

@@ -64,11 +64,11 @@ void tc_runner_close(tc_runner *runner);
 void tc_runner_drain(tc_runner *runner);
 
 /* Gives the index into `sizes`, compiling on first sight. */
-tiercel_status tc_runner_size(tc_runner *runner, int32_t width, int32_t height, int32_t *size,
+tiercel_status tc_runner_size(tc_runner *runner, int32_t width, int32_t height, int32_t *index,
                               tiercel_error *error);
 
 /* Takes the next lane for passes of which `count` have the commonest size. */
-tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count, tc_lane **lane,
+tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count, tc_lane **taken,
                               tiercel_error *error);
 
 /* Enqueues all from pixels to painted detections, in as many batches as it takes. */

@@ -251,7 +251,7 @@ static void write_table(const tc_network *network, int32_t sample, const sketch 
     const scripted_plan *made = (const scripted_plan *)network->plan;
     const tc_tensor table = tc_network_tensor(network, &made->plan.outputs[0]);
     const int32_t down = made->script->model.output == TC_OUTPUT_ANCHORS ? 2 : 1;
-    for (int32_t anchor = 0; anchor < drawn->anchors; anchor++)
+    for (int32_t anchor = 0; table.data && anchor < drawn->anchors; anchor++)
         for (int32_t field = 0; field < drawn->fields; field++)
             tc_store(&table,
                      sample * table.sample_stride + anchor * table.layout.strides[down] +

@@ -38,7 +38,7 @@ script make_script(tc_task task, tc_output_kind output, int32_t width, int32_t h
 
 /* Draws, and rounds to the script's type. */
 sketch draw_sketch(const script *script, int32_t width, int32_t height, const uint32_t *pixels);
-void free_sketch(sketch *sketch);
+void free_sketch(sketch *drawn);
 
 /* The cell of an anchor among the levels of strides 8, 16 and 32. */
 void sketch_cell(const sketch *sketch, int32_t anchor, int32_t *x, int32_t *y, int32_t *stride);

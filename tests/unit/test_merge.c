@@ -6,6 +6,7 @@
 #include "support/testing.h"
 
 #define MOST 1500
+#define MOST_GIVEN 8 /* a score of 0 ends a list */
 
 typedef struct given {
     float box[4], score;
@@ -24,10 +25,10 @@ static void assert_merged(void **state, tc_merge_rule rule, bool by_iou, const g
                           const given *expected) {
     tiercel_error error;
     tc_pass passes[TC_COUNT_OF(views)];
-    tc_detection detections[8];
+    tc_detection detections[MOST_GIVEN];
     int32_t count = 0;
     memcpy(passes, views, sizeof views);
-    for (; boxes[count].score > 0; count++) {
+    for (; count < MOST_GIVEN - 1 && boxes[count].score > 0; count++) {
         detections[count] = make_detection(boxes[count].box, boxes[count].score, 0);
         passes[boxes[count].pass].detection_count++;
     }
@@ -43,7 +44,7 @@ static void assert_merged(void **state, tc_merge_rule rule, bool by_iou, const g
     assert_true(expected->score == 0);
 }
 
-#define BOXES(...) ((const given[]){__VA_ARGS__, {{0}, 0, 0}})
+#define BOXES(...) ((const given[MOST_GIVEN]){__VA_ARGS__})
 
 static void a_seam_is_closed(void **state) {
     const given *boxes = BOXES({{380, 100, 512, 200}, 0.9f, 0}, {{410, 100, 560, 200}, 0.8f, 1});
