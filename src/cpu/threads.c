@@ -1,12 +1,11 @@
 #include "cpu/threads.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/thread.h"
 
 /* A network's loops follow each other faster than a sleeping thread wakes, so it lingers first. */
 #define LINGER_SECONDS 100e-6
@@ -120,19 +119,13 @@ void tc_threads_run(tc_threads *threads, int64_t count,
         withdraw(threads, &loop);
 }
 
-/* With every signal blocked, so that signals go to the host program's own threads. */
-static void start_workers(tc_threads *threads, int32_t count) {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+static tiercel_status start_workers(tc_threads *threads, int32_t count, tiercel_error *error) {
     for (; threads->started < count; threads->started++) {
         worker *next = &threads->workers[threads->started];
         next->threads = threads;
-        if (pthread_create(&next->handle, NULL, serve, next) != 0)
-            break;
-        pthread_setname_np(next->handle, "tiercel-cpu");
+        TC_TRY(tc_thread_start(&next->handle, "tiercel-cpu", serve, next, error));
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return TIERCEL_OK;
 }
 
 tiercel_status tc_threads_start(tc_threads **started, int32_t count, tiercel_error *error) {
@@ -144,12 +137,12 @@ tiercel_status tc_threads_start(tc_threads **started, int32_t count, tiercel_err
     threads->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     threads->posted = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     threads->helped = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    start_workers(threads, count - 1);
-    if (threads->started == count - 1)
-        return TIERCEL_OK;
-    tc_threads_stop(threads);
-    *started = NULL;
-    return tc_fail(error, TIERCEL_ERROR_MEMORY, "cannot start %d threads; ask for fewer", count);
+    const tiercel_status status = start_workers(threads, count - 1, error);
+    if (status != TIERCEL_OK) {
+        tc_threads_stop(threads);
+        *started = NULL;
+    }
+    return status;
 }
 
 void tc_threads_stop(tc_threads *threads) {

@@ -151,12 +151,15 @@ void run_cases(void **state, tc_dtype precision, int32_t count,
                void (*build)(step_case *test, int32_t index)) {
     tc_device *device = device_of(state);
     int32_t failures = 0;
-    for (int32_t index = 0; index < count; index++) {
-        step_case test;
-        case_begin(&test, device, precision, (uint64_t)index);
-        build(&test, index);
-        failures += !case_passes(&test);
-    }
+    for (case_inputs inputs = INPUTS_ORDINARY; inputs <= INPUTS_OVERFLOWED; inputs++)
+        for (int32_t index = 0; index < (inputs == INPUTS_ORDINARY ? count : count / 6); index++) {
+            step_case test;
+            case_begin(&test, device, precision, (uint64_t)index);
+            test.inputs = inputs;
+            case_label(&test, "%s", (const char *[]){"", " garbage", " overflowed"}[inputs]);
+            build(&test, index);
+            failures += !case_passes(&test);
+        }
     if (failures)
-        fail_msg("%d of %d cases failed", failures, count);
+        fail_msg("%d cases failed", failures);
 }

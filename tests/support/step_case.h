@@ -21,12 +21,19 @@ typedef struct value_range {
     float low, high, grain;
 } value_range;
 
+typedef enum case_inputs {
+    INPUTS_ORDINARY,
+    INPUTS_GARBAGE, /* random bits, as outside the demand: any output will do, but nothing else */
+    INPUTS_OVERFLOWED, /* all NaN, which must reach the output */
+} case_inputs;
+
 typedef struct step_case {
     tc_device *device;
     uint64_t seed;
     char label[240];
     int32_t batch, capacity;
     double tolerance; /* times 1 + |expected| */
+    case_inputs inputs;
     tc_plan plan;
     tc_step steps[CASE_STEPS];
     tc_buffer buffers[CASE_BUFFERS];
@@ -67,7 +74,10 @@ void case_demand(step_case *test, int32_t map, int32_t height, int32_t width, in
 /* Runs the case and frees what it owns. If it fails, prints why and returns false. */
 bool case_passes(step_case *test);
 
-/* Builds and runs `count` cases, and fails the test after the last one if any of them failed. */
+/*
+ * Builds and runs `count` cases, and the first few again with the other kinds of inputs. It fails
+ * the test only after the last one.
+ */
 void run_cases(void **state, tc_dtype precision, int32_t count,
                void (*build)(step_case *test, int32_t index));
 

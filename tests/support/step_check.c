@@ -80,8 +80,13 @@ static void fill_input(const trial *run, const tc_view *view) {
     for (cursor walk = cursor_at(tensor_in(test, view, run->before), 0); walk.at[0] < test->batch;
          advance(&walk)) {
         const double value = random_float(&test->seed, range.low, range.high);
-        write_value(&walk.tensor, walk.index,
-                    range.grain > 0 ? round(value / range.grain) * range.grain : value);
+        const uint32_t bits = test->inputs == INPUTS_GARBAGE ? random_bits(&test->seed) : ~0u;
+        const int32_t size = tc_dtype_size(view->layout.type);
+        if (test->inputs == INPUTS_ORDINARY)
+            write_value(&walk.tensor, walk.index,
+                        range.grain > 0 ? round(value / range.grain) * range.grain : value);
+        else
+            memcpy((char *)walk.tensor.data + walk.index * size, &bits, (size_t)size);
     }
 }
 
@@ -220,6 +225,22 @@ static bool output_matches(const trial *run, const tc_step *step, const tc_view 
     return !found.wrong;
 }
 
+static bool holds_floats(const tc_view *view) {
+    return view->layout.type == TC_F16 || view->layout.type == TC_F32;
+}
+
+static bool overflow_arrives(const trial *run, const tc_step *step, const tc_view *view) {
+    if (!holds_floats(view) || !holds_floats(run->test->steps[0].inputs) ||
+        step->need.map != TC_NONE)
+        return true;
+    for (cursor walk = cursor_at(tensor_in(run->test, view, run->actual), 0); walk.at[0] == 0;
+         advance(&walk))
+        if (isnan(read_value(&walk.tensor, walk.index)))
+            return true;
+    printf("FAILED %s\n  no NaN reached the output\n", run->test->label);
+    return false;
+}
+
 /* A backend may write an output in every sample, also beyond the batch or the demand. */
 static void erase_output(const trial *run, const tc_view *view) {
     const int32_t size = tc_dtype_size(view->layout.type);
@@ -250,11 +271,13 @@ static bool judge(const trial *run) {
     bool passed = true;
     memcpy(run->expected, run->before, run->bytes);
     for (const tc_step *step = test->steps; step < test->steps + test->plan.step_count; step++) {
-        for (int32_t sample = 0; sample < test->batch; sample++)
+        for (int32_t sample = 0; sample < test->batch && test->inputs == INPUTS_ORDINARY; sample++)
             expect_step(run, step, sample);
         for (int32_t i = 0; i < TC_STEP_VIEWS && step->outputs[i].buffer != TC_NONE; i++) {
-            if (step->sole_reader == TC_NONE)
+            if (step->sole_reader == TC_NONE && test->inputs == INPUTS_ORDINARY)
                 passed &= output_matches(run, step, &step->outputs[i]);
+            if (step->sole_reader == TC_NONE && test->inputs == INPUTS_OVERFLOWED)
+                passed &= overflow_arrives(run, step, &step->outputs[i]);
             erase_output(run, &step->outputs[i]);
         }
     }
