@@ -49,7 +49,7 @@ typedef struct arguments {
     size_t model_count;
     const char **operands;
     size_t operand_count;
-    const char *device, *output, *draw, *sources;
+    const char *device, *output, *draw, *sources, *labels;
     int32_t precision, batch, threads, merge, merge_metric;
     double merge_threshold, seconds;
     int32_t max_frames, every, loops, matrix, decoders, format;
@@ -121,6 +121,7 @@ void print_steps(const tiercel_plan *plan, bool timed);
 json_t *steps_as_json(const tiercel_plan *plan, bool timed);
 
 int command_run(const arguments *given);
+int command_eval(const arguments *given);
 int command_bench(const arguments *given);
 int command_inspect(const arguments *given);
 int command_doctor(const arguments *given);

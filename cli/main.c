@@ -21,6 +21,13 @@ static const command commands[] = {
      "  tiercel run -m yolo11n.onnx --classes person,car photos --draw drawn\n"
      "  tiercel run -m yolo11n-seg.onnx -m yolov8n-seg.onnx --slice auto video.mp4\n"
      "  tiercel run -m yolo11n.onnx -m classifier.onnx --on-crops photo.jpg\n"},
+    {"eval", FOR_EVAL, command_eval, "COCO mAP for boxes, masks and keypoints, by class",
+     "-m MODEL [-m MODEL ...] --coco LABELS.json [options] IMAGES...",
+     "IMAGES are files, folders or .txt lists. Images are found in the labels by file name, and\n"
+     "classes by name. Here --conf defaults to 0.001 and --max-det to 100.\n"
+     "\n"
+     "Example:\n"
+     "  tiercel eval -m yolov8n-seg.onnx --coco instances_val2017.json val2017\n"},
     {"bench", FOR_BENCH, command_bench, "time a model, and each step of its network",
      "-m MODEL [-m MODEL ...] [options] [IMAGES...]",
      "Up to 256 frames of IMAGES are put on the device first, and the time runs from there to\n"

@@ -85,6 +85,9 @@ static const option options[] = {
     {"--decoders", "N", FOR_RUN, COUNT, GENERAL(decoders), "that share one file; 1 is sequential (chosen)"},
     {"--software-decode", NULL, FOR_RUN, FLAG, GENERAL(software), "keep off the GPU's decoders"},
 
+    SECTION(FOR_EVAL, "Labels:"),
+    {"--coco", "FILE", FOR_EVAL, TEXT, GENERAL(labels), "in COCO's JSON format"},
+
     SECTION(FOR_BENCH, "Timing:"),
     {"--dense", NULL, FOR_BENCH, FLAG, GENERAL(dense), "the whole network alone, on random pixels"},
     {"--seconds", "S", FOR_BENCH, SECONDS, GENERAL(seconds), "to measure for (1)"},

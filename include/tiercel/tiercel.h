@@ -13,6 +13,7 @@
 
 #include <tiercel/bench.h>
 #include <tiercel/device.h>
+#include <tiercel/eval.h>
 #include <tiercel/frame.h>
 #include <tiercel/model.h>
 #include <tiercel/output.h>

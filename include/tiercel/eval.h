@@ -1,0 +1,72 @@
+/* COCO's measures of how well results agree with labels. */
+#ifndef TIERCEL_EVAL_H
+#define TIERCEL_EVAL_H
+
+#include <tiercel/result.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* One thread at a time may use an evaluation. */
+typedef struct tiercel_eval tiercel_eval;
+
+typedef struct tiercel_eval_options {
+    size_t struct_size;
+    const char *labels_path; /* a COCO JSON file */
+    /* Hears, when a report is made, of images, classes and kinds of result that were left out. */
+    tiercel_notice_fn *notice;
+    void *notice_user;
+} tiercel_eval_options;
+
+#define TIERCEL_EVAL_OPTIONS(...)                                                                  \
+    ((tiercel_eval_options){.struct_size = sizeof(tiercel_eval_options), __VA_ARGS__})
+
+/*
+ * Average precision and recall from 0 to 1, over the overlaps 0.50 to 0.95 unless one is named; NaN
+ * where there is no label to find. Small is up to 32x32 pixels, and large from 96x96.
+ */
+typedef struct tiercel_eval_row {
+    const char *name;
+    int64_t labels; /* that were to be found: crowds are not */
+    double ap, ap50, ap75, ap_small, ap_medium, ap_large;
+    double recall, recall_small, recall_medium, recall_large;
+} tiercel_eval_row;
+
+typedef struct tiercel_eval_table {
+    const char *kind; /* "box", "mask" or "keypoints" */
+    const tiercel_eval_row *mean;
+    const tiercel_eval_row *const *classes; /* those with labels to find, in the file's order */
+    size_t class_count;
+} tiercel_eval_table;
+
+/* Only the library allocates a report and its parts, so they may grow. */
+typedef struct tiercel_eval_report {
+    int64_t images;
+    const tiercel_eval_table *const *tables; /* for each kind that labels and results both have */
+    size_t table_count;
+} tiercel_eval_report;
+
+TIERCEL_API tiercel_status tiercel_eval_open(tiercel_eval **eval,
+                                             const tiercel_eval_options *options,
+                                             tiercel_error *error);
+
+/*
+ * Scores one image, which is found in the labels by the file name in `result->source`. Classes are
+ * matched by name, whatever its case. Each image may be added once, in any order; one that has no
+ * entry in the labels is left out. A failure changes nothing.
+ */
+TIERCEL_API tiercel_status tiercel_eval_add(tiercel_eval *eval, const tiercel_result *result,
+                                            tiercel_error *error);
+
+/* Over the images added so far. The report is valid until the next call on the evaluation. */
+TIERCEL_API tiercel_status tiercel_eval_get_report(tiercel_eval *eval,
+                                                   const tiercel_eval_report **report,
+                                                   tiercel_error *error);
+
+TIERCEL_API void tiercel_eval_close(tiercel_eval *eval);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

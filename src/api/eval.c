@@ -1,0 +1,36 @@
+#include "eval/eval.h"
+#include "api/api.h"
+
+tiercel_status tiercel_eval_open(tiercel_eval **eval, const tiercel_eval_options *options,
+                                 tiercel_error *error) {
+    TC_REQUIRE(eval);
+    *eval = NULL;
+    tiercel_eval_options given;
+    TC_TRY(TC_READ_STRUCT(tiercel_eval_options, &given, options));
+    TC_REQUIRE(given.labels_path);
+    return tc_eval_open(eval, given.labels_path, (tc_notifier){given.notice, given.notice_user},
+                        error);
+}
+
+tiercel_status tiercel_eval_add(tiercel_eval *eval, const tiercel_result *result,
+                                tiercel_error *error) {
+    TC_REQUIRE(eval);
+    TC_REQUIRE(result);
+    TC_REQUIRE(result->source);
+    TC_REQUIRE(result->objects || !result->object_count);
+    for (size_t i = 0; i < result->object_count; i++)
+        TC_REQUIRE(result->objects[i].name);
+    return tc_eval_add(eval, result, error);
+}
+
+tiercel_status tiercel_eval_get_report(tiercel_eval *eval, const tiercel_eval_report **report,
+                                       tiercel_error *error) {
+    TC_REQUIRE(report);
+    *report = NULL;
+    TC_REQUIRE(eval);
+    return tc_eval_get_report(eval, report, error);
+}
+
+void tiercel_eval_close(tiercel_eval *eval) {
+    tc_eval_close(eval);
+}

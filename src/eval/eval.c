@@ -1,0 +1,200 @@
+#include "eval/eval.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "eval/score.h"
+
+/* Things of one sort that did not count, with an example. */
+typedef struct left_out {
+    int64_t count;
+    char first[128];
+} left_out;
+
+struct tiercel_eval {
+    tc_labels labels;
+    tc_notifier notifier;
+    bool *added; /* by image */
+    bool labelled[TC_EVAL_KINDS], predicted[TC_EVAL_KINDS];
+    tc_scoreboard boards[TC_EVAL_KINDS];
+    left_out images, objects;
+    tiercel_eval_report report;
+    const tiercel_eval_table *tables[TC_EVAL_KINDS];
+};
+
+static tiercel_status prepare(tiercel_eval *eval, const char *labels_path, tiercel_error *error) {
+    const tc_labels *labels = &eval->labels;
+    TC_TRY(tc_labels_read(&eval->labels, labels_path, error));
+    eval->labelled[TC_EVAL_BOX] = eval->predicted[TC_EVAL_BOX] = true;
+    eval->labelled[TC_EVAL_MASK] = !labels->without_mask;
+    eval->labelled[TC_EVAL_KEYPOINTS] = labels->with_keypoints > 0;
+    eval->report.tables = eval->tables;
+    for (tc_eval_kind kind = 0; kind < TC_EVAL_KINDS; kind++)
+        if (!tc_scoreboard_init(&eval->boards[kind], kind, labels->category_count))
+            return tc_out_of_memory(error);
+    eval->added = tc_calloc(labels->image_count, sizeof *eval->added);
+    return eval->added ? TIERCEL_OK : tc_out_of_memory(error);
+}
+
+tiercel_status tc_eval_open(tiercel_eval **eval, const char *labels_path, tc_notifier notifier,
+                            tiercel_error *error) {
+    if (!(*eval = tc_calloc(1, sizeof **eval)))
+        return tc_out_of_memory(error);
+    (*eval)->notifier = notifier;
+    const tiercel_status status = prepare(*eval, labels_path, error);
+    if (status != TIERCEL_OK) {
+        tc_eval_close(*eval);
+        *eval = NULL;
+    }
+    return status;
+}
+
+void tc_eval_close(tiercel_eval *eval) {
+    if (!eval)
+        return;
+    for (tc_eval_kind kind = 0; kind < TC_EVAL_KINDS; kind++)
+        tc_scoreboard_free(&eval->boards[kind]);
+    tc_labels_free(&eval->labels);
+    tc_free(eval->added);
+    tc_free(eval);
+}
+
+static void leave_out(left_out *sort, const char *name) {
+    if (!sort->count++)
+        snprintf(sort->first, sizeof sort->first, "%s", name);
+}
+
+static bool has_kind(const tiercel_object *object, tc_eval_kind kind) {
+    return kind == TC_EVAL_MASK ? object->mask.run_count
+                                : kind == TC_EVAL_BOX || object->keypoint_count;
+}
+
+static tiercel_status check_keypoints(const tiercel_object *object, size_t category,
+                                      const tc_labelled_image *image, tiercel_error *error) {
+    for (size_t i = 0; object->keypoint_count && i < image->label_count; i++) {
+        const size_t labelled = image->labels[i].keypoint_count;
+        if (image->labels[i].category == category && labelled && labelled != object->keypoint_count)
+            return tc_fail(
+                error, TIERCEL_ERROR_ARGUMENT,
+                "%s: the model gives %zu keypoints and the labels have %zu; use labels made for it",
+                image->path, object->keypoint_count, labelled);
+    }
+    return TIERCEL_OK;
+}
+
+/* Writes an image's outcomes after the board's last, where they do not count yet. */
+static tiercel_status draft(tiercel_eval *eval, tc_eval_kind kind, const tiercel_result *result,
+                            const tc_labelled_image *image, size_t *count, tiercel_error *error) {
+    tc_scoreboard *board = &eval->boards[kind];
+    if (!tc_reserve(&board->outcomes, &board->capacity, board->count + result->object_count + 1,
+                    sizeof(tc_outcome)))
+        return tc_out_of_memory(error);
+    tc_outcome *outcomes = board->outcomes + board->count;
+    for (size_t i = 0; i < result->object_count; i++) {
+        const tiercel_object *object = &result->objects[i];
+        if (!has_kind(object, kind))
+            continue;
+        const size_t category = tc_labels_find_category(&eval->labels, object->name);
+        if (category == eval->labels.category_count)
+            continue;
+        if (kind == TC_EVAL_KEYPOINTS)
+            TC_TRY(check_keypoints(object, category, image, error));
+        outcomes[(*count)++] = (tc_outcome){
+            .image_order = image->order, .category = category, .object = i, .score = object->score};
+    }
+    tc_sort_outcomes(outcomes, *count);
+    return tc_match(outcomes, *count, result->objects, image, kind) ? TIERCEL_OK
+                                                                    : tc_out_of_memory(error);
+}
+
+static void commit(tiercel_eval *eval, tc_eval_kind kind, const tiercel_result *result,
+                   const tc_labelled_image *image, size_t count) {
+    tc_scoreboard *board = &eval->boards[kind];
+    board->count += count;
+    for (size_t i = 0; i < image->label_count; i++)
+        for (int size = 0; size < TC_EVAL_SIZES; size++)
+            board->due[image->labels[i].category][size] +=
+                tc_label_is_due(&image->labels[i], kind, size);
+    for (size_t i = 0; i < result->object_count; i++)
+        eval->predicted[kind] |= has_kind(&result->objects[i], kind);
+}
+
+static tiercel_status add_labelled(tiercel_eval *eval, const tiercel_result *result,
+                                   const tc_labelled_image *image, tiercel_error *error) {
+    size_t counts[TC_EVAL_KINDS] = {0};
+    for (tc_eval_kind kind = 0; kind < TC_EVAL_KINDS; kind++)
+        if (eval->labelled[kind])
+            TC_TRY(draft(eval, kind, result, image, &counts[kind], error));
+    for (tc_eval_kind kind = 0; kind < TC_EVAL_KINDS; kind++)
+        commit(eval, kind, result, image, counts[kind]);
+    for (size_t i = 0; counts[TC_EVAL_BOX] < result->object_count && i < result->object_count; i++)
+        if (tc_labels_find_category(&eval->labels, result->objects[i].name) ==
+            eval->labels.category_count)
+            leave_out(&eval->objects, result->objects[i].name);
+    eval->added[image - eval->labels.images] = true;
+    eval->report.images++;
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_eval_add(tiercel_eval *eval, const tiercel_result *result, tiercel_error *error) {
+    const tc_labelled_image *image;
+    TC_TRY(tc_labels_find_image(&eval->labels, result->source, &image, error));
+    if (!image) {
+        leave_out(&eval->images, result->source);
+        return TIERCEL_OK;
+    }
+    if (eval->added[image - eval->labels.images])
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "%s: an image of this name has been scored already; give each one once",
+                       result->source);
+    if (image->width && (image->width != result->width || image->height != result->height))
+        return tc_fail(
+            error, TIERCEL_ERROR_FORMAT,
+            "%s: it is %dx%d when upright, but labelled as %dx%d; give the image that was labelled",
+            result->source, result->width, result->height, image->width, image->height);
+    return add_labelled(eval, result, image, error);
+}
+
+static void tell_what_is_left_out(const tiercel_eval *eval) {
+    const tc_notifier *to = &eval->notifier;
+    const int64_t unseen = (int64_t)eval->labels.image_count - eval->report.images;
+    if (unseen)
+        tc_notify(to, "labelled images that were not scored: %" PRId64, unseen);
+    if (eval->images.count)
+        tc_notify(to,
+                  "images left out because the labels do not list them: %" PRId64 ", such as %s",
+                  eval->images.count, eval->images.first);
+    if (eval->objects.count)
+        tc_notify(
+            to, "objects left out because no category has their name: %" PRId64 ", such as \"%s\"",
+            eval->objects.count, eval->objects.first);
+    if (eval->predicted[TC_EVAL_MASK] && !eval->labelled[TC_EVAL_MASK])
+        tc_notify(to, "masks are not scored; labels without a segmentation or an image size: %zu",
+                  eval->labels.without_mask);
+    if (eval->predicted[TC_EVAL_KEYPOINTS] && !eval->labelled[TC_EVAL_KEYPOINTS])
+        tc_notify(to, "keypoints are not scored, since the labels have none");
+}
+
+tiercel_status tc_eval_get_report(tiercel_eval *eval, const tiercel_eval_report **report,
+                                  tiercel_error *error) {
+    if (!eval->report.images)
+        return tc_fail(
+            error, TIERCEL_ERROR_ARGUMENT,
+            "the labels list none of the images; give the files that their \"file_name\"s name");
+    if (eval->objects.count && !eval->boards[TC_EVAL_BOX].count)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "no category has the name of a class that was found, such as \"%s\"; give "
+                       "the model the labels' names with --names",
+                       eval->objects.first);
+    tell_what_is_left_out(eval);
+    eval->report.table_count = 0;
+    for (tc_eval_kind kind = 0; kind < TC_EVAL_KINDS; kind++) {
+        if (!eval->labelled[kind] || !eval->predicted[kind])
+            continue;
+        tc_scoreboard_tabulate(&eval->boards[kind], &eval->labels);
+        eval->tables[eval->report.table_count++] = &eval->boards[kind].table;
+    }
+    *report = &eval->report;
+    return TIERCEL_OK;
+}
