@@ -1,0 +1,193 @@
+"""The network alone beside torch.compile with cuDNN and CUDA graphs, on the same card.
+
+A row is MODEL:BATCH, or one of these sets:
+  required   YOLOv8n-seg, YOLO11n and YOLO26n at batch 1 and 32; YOLO11m-seg at 32; photos
+  table      those four models at batch 1, 8 and 32; photos
+  untuned    five other architectures at batch 8, each also compared with ONNX Runtime
+  photos     real weights, ours from pixels on the device to masks, against the peer's network alone
+
+All other rows have random weights and 640x640 inputs, but for a MODEL such as yolo11n@1280.
+Exports and compilations run in parallel; whatever uses the GPU takes its turn.
+"""
+
+import fcntl
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from harness import PHOTOS, Bench, Figures, finish, options, stop
+from places import shared_model
+from reference import Model
+from tolerance import FP16_EVERY, FP16_MOST
+
+TUNED = ["yolov8n-seg", "yolo11n", "yolo26n", "yolo11m-seg"]
+UNTUNED = ["yolov9t", "yolo12n", "yolo11x", "yolov8-odd", "yolo11n@1280"]
+SETS = {
+    "required": [
+        *(f"{name}:{batch}" for name in TUNED[:3] for batch in (1, 32)),
+        "yolo11m-seg:32",
+        "photos",
+    ],
+    "table": [*(f"{name}:{batch}" for name in TUNED for batch in (1, 8, 32)), "photos"],
+    "untuned": [f"{name}:8" for name in UNTUNED],
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    batch: int
+
+    def __str__(self) -> str:
+        return f"{self.model}:{self.batch}"
+
+
+PHOTOS_PEER = Row("yolov8n-seg", 32)
+
+
+def parse_rows(names: list[str]) -> tuple[list[Row], bool]:
+    """The dense rows, and whether the photos are wanted."""
+    names = [row for name in names for row in SETS.get(name, [name])]
+    rows = [
+        Row(name.partition(":")[0], int(name.partition(":")[2] or 1))
+        for name in names
+        if name != "photos"
+    ]
+    return list(dict.fromkeys(rows + [PHOTOS_PEER] * ("photos" in names))), "photos" in names
+
+
+class Race:
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.turn = bench.scratch / "turn"
+        self.processes: list[subprocess.Popen[str]] = []
+        self.deadline = time.monotonic() + bench.arguments.deadline
+
+    def start(self, job: str, model: str, **settings: object) -> subprocess.Popen[str]:
+        name, _, size = model.partition("@")
+        side = int(size or self.bench.arguments.size)
+        self.processes.append(self.bench.start_peer(job, name=name, size=side, **settings))
+        return self.processes[-1]
+
+    def wait(self, process: subprocess.Popen[str]) -> Figures:
+        return finish(process, self.deadline - time.monotonic()).figures()
+
+    def export_path(self, model: str) -> Path:
+        return self.bench.scratch / f"{model}-{self.bench.arguments.size}.onnx"
+
+    @contextmanager
+    def our_turn(self) -> Iterator[None]:
+        with self.turn.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def time_ours(self, row: Row) -> Figures:
+        with self.our_turn():
+            return self.bench.time_network(
+                "-m", self.export_path(row.model), "--dense", "--batch", row.batch
+            )
+
+    def time_photos(self) -> Figures:
+        side = self.bench.arguments.size
+        words = ["-m", shared_model(PHOTOS_PEER.model), "--size", f"{side}x{side}", "--conf", 0.25]
+        with self.our_turn():
+            return self.bench.time_network(*words, "--batch", PHOTOS_PEER.batch, PHOTOS)
+
+    def match(self, model: str) -> Figures:
+        """Every anchor's box and scores in FP16, against ONNX Runtime's in FP32."""
+        path, pixels, raw = (
+            self.export_path(model),
+            self.bench.scratch / "pixels",
+            self.bench.scratch / "raw",
+        )
+        reference = Model(path)
+        picture = cv2.resize(
+            cv2.imread(str(min(PHOTOS.iterdir()))), (reference.width, reference.height)
+        )
+        picture.tofile(pixels)
+        theirs = reference.run(reference.normalise(picture))[0]
+        device = self.bench.arguments.device
+        words = ["--device", device, "--precision", "fp32" if device == "cpu" else "fp16"]
+        with self.our_turn():
+            self.bench.tool("run_network", path, *words, "--input", pixels, "--output", raw)
+        errors = np.abs(np.fromfile(raw, np.float32, theirs.size).reshape(theirs.shape) - theirs)
+        boxes, scores = errors[:4].max(axis=0), errors[4:].max(axis=0)
+        figures: Figures = {"highest_score": float(theirs[4:].max())}
+        for name, percentile, limit in [("p99", 99, FP16_MOST), ("worst", 100, FP16_EVERY)]:
+            box, score = (float(np.percentile(values, percentile)) for values in (boxes, scores))
+            figures |= {f"{name}_pixels": box, f"{name}_score": score}
+            if not (box <= limit.pixels and score <= limit.score):
+                raise ValueError(f"outside the tolerances: {figures}")
+        return figures
+
+    def run(self, rows: list[Row], photos: bool) -> None:
+        bench, arguments = self.bench, self.bench.arguments
+        models = list(dict.fromkeys(row.model for row in rows))
+        exports = {
+            m: self.start("export", m, path=self.export_path(m))
+            for m in models
+            if not self.export_path(m).exists()
+        }
+        peers = {
+            row: self.start("compiled", row.model, batch=row.batch, turn=self.turn)
+            for row in rows
+            if not arguments.no_peer
+        }
+        if photos:
+            bench.measure("ours photos", self.time_photos)
+        for model in models:
+            if model in exports:
+                bench.measure(f"export {model}", self.wait, exports[model])
+            for row in rows:
+                if row.model == model:
+                    bench.measure(f"ours {row}", self.time_ours, row)
+            if model not in TUNED:
+                bench.measure(f"match {model}", self.match, model)
+        for row, process in peers.items():
+            bench.measure(f"peer {row}", self.wait, process)
+            bench.ratio(f"peer over ours, {row}", "median_ms", f"peer {row}", f"ours {row}")
+        bench.ratio("peer over ours, photos", "median_ms", f"peer {PHOTOS_PEER}", "ours photos")
+
+
+def print_table(results: dict[str, Figures], rows: list[Row]) -> None:
+    print("| network | batch | ours, ms | peer, ms | peer over ours | the same, of steady rates |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for name, row in [*((str(row), row) for row in rows), ("photos", PHOTOS_PEER)]:
+        ours, peer = results.get(f"ours {name}"), results.get(f"peer {row}")
+        if ours and peer:
+            label = row.model + ", pixels to masks" * (name == "photos")
+            times = f"{ours['median_ms']:.3f} | {peer['median_ms']:.3f}"
+            ratios = " | ".join(
+                f"{peer[key] / ours[key]:.2f}" for key in ("median_ms", "steady_ms")
+            )
+            print(f"| {label} | {row.batch} | {times} | {ratios} |")
+
+
+def main() -> int:
+    parser = options(__doc__, ["table", "untuned"], timeout=30)
+    parser.add_argument("--size", type=int, default=640)
+    parser.add_argument(
+        "--deadline", type=float, default=900, help="seconds for all exports and peers"
+    )
+    parser.add_argument("--no-peer", action="store_true")
+    arguments = parser.parse_args()
+    rows, photos = parse_rows(arguments.rows)
+    race = Race(Bench("network", arguments))
+    try:
+        race.run(rows, photos)
+    finally:
+        for process in race.processes:
+            stop(process)
+    print_table(race.bench.results, rows)
+    return race.bench.failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
