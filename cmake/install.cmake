@@ -6,6 +6,7 @@ install(TARGETS tiercel_shared EXPORT tiercel)
 install(TARGETS tiercel_static COMPONENT static)
 install(DIRECTORY include/tiercel TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/tiercel)
+install(FILES src/output/glyphs.LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/tiercel)
 install(EXPORT tiercel NAMESPACE tiercel:: FILE tiercel-targets.cmake DESTINATION ${package_folder})
 
 get_target_property(static_needs tiercel_dependencies INTERFACE_LINK_LIBRARIES)

@@ -13,7 +13,7 @@ on_files() {
 # shellcheck disable=SC2317  # called through check
 tidy() {
     # Only files in the build have known flags: without nvcc, that leaves out src/cuda.
-    sed -nE "s|^ *\"file\": \"$PWD/((src\|cli\|tests\|bench\|demo)/.*\\.c)\",?\$|\\1|p" "$1/compile_commands.json" |
+    sed -nE "s|^ *\"file\": \"$PWD/((src\|cli\|tests\|bench\|examples)/.*\\.c)\",?\$|\\1|p" "$1/compile_commands.json" |
         sort -u | xargs -P "$(nproc)" -n 1 clang-tidy-14 -p "$1" --quiet 2>&1 |
         sed '/ warnings\? generated\.$/d'
 }

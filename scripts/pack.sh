@@ -19,6 +19,7 @@ needed_libraries() {
 
 add_licence_of_package() {
     install -D -m 644 "/usr/share/doc/$1/copyright" "$licences/$1/copyright"
+    dpkg-query -W -f 'Source package: ${source:Package} ${source:Version}\n' "$1" >"$licences/$1/SOURCE"
 }
 
 add_libraries() {
@@ -30,21 +31,26 @@ add_libraries() {
 }
 
 add_licences_of_static_code() {
-    local package toolkit
+    local package
     cp -r "$(setting TIERCEL_FFMPEG)/share/licenses/ffmpeg" "$licences"
     for package in libopenh264-dev libffmpeg-nvenc-dev libstdc++6; do
         add_licence_of_package $package
     done
     # The packages' notices refer to these texts.
     cp -rL /usr/share/common-licenses "$licences"
-    [[ $(setting TIERCEL_CUDA) == ON ]] || return 0
-    toolkit=$(dirname "$(realpath "$(setting CMAKE_CUDA_COMPILER)")")/..
-    mkdir "$licences/cuda"
-    shopt -s nullglob
-    find "$toolkit"/EULA.tx[t] /usr/share/doc/{cuda-cudart-*,nvidia-cuda-de[v]}/copyrigh[t] \
-        {"$toolkit"/dist-info,build/cuda}/nvidia_cuda_{runtime,cccl}-*.dist-info \
-        \( -iname 'licen[sc]e*' -o -name EULA.txt -o -name copyright \) -type f \
-        -exec cp --backup=numbered -t "$licences/cuda" {} +
+    if [[ $(setting TIERCEL_CUDA) == ON ]]; then add_cuda_licence; fi
+}
+
+# Where NVIDIA's installer, its system packages and its Python packages put it.
+add_cuda_licence() {
+    local text above
+    above=$(dirname "$(realpath "$(setting TIERCEL_CUDA_RUNTIME)")")/..
+    for text in "$above"/{.,../..}/EULA.txt /usr/share/doc/{cuda-cudart-*,nvidia-cuda-dev}/copyright \
+        "$above"/{dist-info,../..}/nvidia_cuda_runtime-*.dist-info/{.,licenses}/License.txt; do
+        [[ -f $text ]] && install -D -m 644 "$text" "$licences/cuda/LICENSE" && return
+    done
+    echo "pack: the CUDA toolkit's licence is not in any of the usual places" >&2
+    return 1
 }
 
 stage=$(mktemp -d)
@@ -58,6 +64,8 @@ if [[ $kind == gpu-tests ]]; then
     cmake --install "$build" --prefix "$root" --strip --component tests >/dev/null
     install -D -t "$root/scripts" scripts/run_tests.py
     install -D -t "$root/tests/python" tests/python/*.py
+    install -D -t "$root/bench" bench/*.py
+    install -D -t "$root/demo" demo/*.*
     cp pyproject.toml "$root"
 fi
 add_libraries

@@ -10,7 +10,7 @@ declare -A system_packages=(
         libavformat-dev libavcodec-dev libavdevice-dev libswscale-dev libffmpeg-nvenc-dev
         libjpeg-dev libpng-dev libjansson-dev libdnnl-dev"
     [demo]="curl ca-certificates"
-    [test]="libcmocka-dev ffmpeg python3-venv"
+    [test]="libcmocka-dev ffmpeg libgl1 python3-venv"
     [lint]="clang-format-14 clang-tidy-14 shellcheck git python3-venv"
     [bundle]="dpkg-dev nasm xz-utils zlib1g-dev libdav1d-dev libopenh264-dev libcmocka-dev"
     [cuda]="python3-venv"
