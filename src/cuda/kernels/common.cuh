@@ -7,19 +7,13 @@
 
 #include "cuda/launch.h"
 
-// Lets the next kernels start their prologues. Call it first, in every thread.
-__device__ __forceinline__ void release_dependents() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 // A kernel may start while those in front still run. Every thread calls this before it touches the
 // arena and before it returns, which also keeps a kernel from ending before its predecessors.
-// Constants, weights and the live count may be read earlier.
+// Constants, weights and the live count may be read earlier. The next kernels start only now: a
+// longer queue of waiting kernels would take the room of those that could run.
 __device__ __forceinline__ void await_inputs() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

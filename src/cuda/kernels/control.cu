@@ -65,7 +65,6 @@ __global__ void set_count(int32_t *target, int32_t value) {
 }
 
 __global__ void timestamp(uint64_t *target) {
-    release_dependents();
     await_inputs();
     uint64_t now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));

@@ -130,7 +130,6 @@ __global__ void __launch_bounds__(256, PIXELS &&WIDTH == 16 ? 4 : 2)
     const tc_packing &packing = arguments.packing;
     const tile_walk &tiles = arguments.tiles;
     const conv_rule &conv = arguments.conv;
-    release_dependents();
     const int batch = *tiles.live, row_end = tc_row_end(&tiles.grid, batch);
     const char *slice = arguments.packed + static_cast<size_t>(blockIdx.x) * packing.slice_bytes;
     const bool resident = arguments.shared.bias != 0;

@@ -104,7 +104,6 @@ template <int kSize, int kStride, int kRows>
 __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor)
     depthwise(const __grid_constant__ Depthwise job) {
     __shared__ SlabWeights<kSize> weights;
-    release_dependents();
     const tc_operation &operation = job.step.operation;
     const int32_t *dims = operation.outputs[0].layout.dims;
     const int slab = job.chunks.value * kChunk, first_channel = blockIdx.y * slab;

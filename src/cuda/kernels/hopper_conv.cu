@@ -185,7 +185,6 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
     const tc_halo &halo = arguments.halo;
     const tile_walk &tiles = arguments.tiles;
     const conv_rule &conv = arguments.conv;
-    release_dependents();
     const int batch = *tiles.live, row_end = tc_row_end(&tiles.grid, batch);
     const int warp = warp_uniform(threadIdx.x / 32), group = warp / 4, groups = arguments.groups;
     const bool loader = warp % 4 == 0;

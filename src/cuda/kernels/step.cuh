@@ -35,7 +35,6 @@ __device__ __forceinline__ int32_t live_samples(const LiveOperation &step) {
 
 // The start of a kernel with no prologue, whose grid's z is the sample. False: the sample is idle.
 __device__ __forceinline__ bool begin_sample(const int32_t *live) {
-    release_dependents();
     const bool is_live = static_cast<int32_t>(blockIdx.z) < *live;
     await_inputs();
     return is_live;
