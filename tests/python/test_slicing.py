@@ -15,7 +15,13 @@ from places import BUILD, DATA, shared_model
 DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
 RULES = ("greedynmm", "nmm", "nms")  # as tc_merge_rule numbers them
 SETTINGS = list(itertools.product(RULES, ("ios", "iou")))
-PHOTOS = ("boats.jpg", "small-vehicles1.jpeg", "terrain1.jpg", "dota_P1888.png")
+CONFIDENCES = {  # at which a COCO model finds something in each photo
+    "boats.jpg": 0.1,
+    "small-vehicles1.jpeg": 0.1,
+    "terrain1.jpg": 0.01,
+    "dota_P0706.png": 0.1,
+    "dota_P1888.png": 0.1,
+}
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs TIERCEL_TEST_DATA")
 
@@ -98,7 +104,7 @@ def coverage(objects):
     return rle.decode(rle.merge([one["mask"] for one in objects])) if objects else 0
 
 
-@pytest.fixture(scope="module", params=PHOTOS)
+@pytest.fixture(scope="module", params=CONFIDENCES)
 def sliced_by_hand(request, tmp_path_factory):
     """A photo, a command's start, and the rows and mask pixels of SAHI's slices run as files."""
     slicing = pytest.importorskip("sahi.slicing")
@@ -110,7 +116,8 @@ def sliced_by_hand(request, tmp_path_factory):
     paths = [folder / f"{index:03}.png" for index in range(len(views))]
     for path, (x1, y1, x2, y2) in zip(paths, views, strict=True):
         cv2.imwrite(str(path), photo[y1:y2, x1:x2])
-    model = ("--precision", "fp32", "-m", shared_model("yolo11n-seg"), "--conf", 0.1)
+    confidence = CONFIDENCES[request.param]
+    model = ("--precision", "fp32", "-m", shared_model("yolo11n-seg"), "--conf", confidence)
     records = {record["source"]: record for record in run(*model, *paths)}
     rows, covered = [], np.zeros((height, width), np.uint8)
     for path, (x1, y1, x2, y2) in zip(paths, views, strict=True):
@@ -138,7 +145,7 @@ def assert_same_rows(ours, expected, pixels=0.02, score=2e-4):
 @needs_data
 def test_slicing_equals_slices_cut_by_hand(sahi_merge, sliced_by_hand):
     photo, model, rows, covered = sliced_by_hand
-    (record,) = run("--merge", "greedynmm", *model, "--slice", 512, photo)
+    (record,) = run("--merge", "greedynmm", "--merge-metric", "ios", *model, "--slice", 512, photo)
     assert_same_rows(rows_of(record["objects"]), sahi_merge(rows, "greedynmm", "ios"))
     united = coverage(record["objects"])
     assert not (united > covered).any()
