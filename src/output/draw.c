@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "output/outline.h"
@@ -10,16 +11,25 @@ enum {
     MASK_OPACITY = 112,
     MIN_TEXT_SIZE = 15,
     COCO_KEYPOINTS = 17,
+    MAX_KEPT_CLEAR = 512, /* labels that later ones avoid */
+    LABEL_STEPS = 3,      /* lines by which a label may move down to avoid them */
 };
 
 #define VISIBLE_KEYPOINT 0.5F
 
+/* The background of a label. */
+typedef struct plate {
+    int32_t x, y, width;
+} plate;
+
 typedef struct painter {
     const tc_surface *surface;
     int32_t line, text_size;
+    plate plates[MAX_KEPT_CLEAR];
+    int32_t plate_count;
 } painter;
 
-typedef void layer_fn(const painter *p, const tiercel_object *object, tc_colour colour);
+typedef void layer_fn(painter *p, const tiercel_object *object, tc_colour colour);
 
 static const tc_colour palette[] = {
     {{0, 114, 255}},  {{255, 140, 0}},   {{0, 200, 110}},  {{235, 45, 75}},
@@ -65,7 +75,7 @@ static void stroke(const painter *p, tiercel_point a, tiercel_point b, float rad
         }
 }
 
-static void draw_mask(const painter *p, const tiercel_object *object, tc_colour colour) {
+static void draw_mask(painter *p, const tiercel_object *object, tc_colour colour) {
     tc_spans span = {
         .mask = &object->mask, .width = p->surface->width, .height = p->surface->height};
     while (tc_next_span(&span))
@@ -104,7 +114,7 @@ static void draw_keypoints(const painter *p, const tiercel_object *object, tc_co
     }
 }
 
-static void draw_shape(const painter *p, const tiercel_object *object, tc_colour colour) {
+static void draw_shape(painter *p, const tiercel_object *object, tc_colour colour) {
     for (int i = 0; object->corners && i < 4; i++)
         stroke(p, object->corners[i], object->corners[(i + 1) % 4], (float)p->line * 0.5F, colour);
     if (!object->corners)
@@ -112,15 +122,36 @@ static void draw_shape(const painter *p, const tiercel_object *object, tc_colour
     draw_keypoints(p, object, colour);
 }
 
-/* The plate is moved into the picture, and its text is black or white, whichever shows better. */
-static void draw_plate(const painter *p, tiercel_point corner, const char *text, tc_colour colour) {
-    const int32_t margin = p->text_size / 5, width = tc_text_width(text, p->text_size) + 2 * margin;
+static bool is_clear(const painter *p, plate wanted) {
+    for (const plate *old = p->plates; old < p->plates + p->plate_count; old++)
+        if (abs(old->y - wanted.y) < p->text_size && old->x < wanted.x + wanted.width &&
+            wanted.x < old->x + old->width)
+            return false;
+    return true;
+}
+
+/* Within the picture, and where there is room clear of the others. */
+static plate place_plate(painter *p, tiercel_point corner, int32_t width) {
     const int32_t spare = p->surface->width - width;
-    const int32_t x = clamp(corner.x, 0, spare > 0 ? spare : 0);
-    const int32_t y = clamp(corner.y, 0, p->surface->height);
+    plate placed = {clamp(corner.x, 0, spare > 0 ? spare : 0),
+                    clamp(corner.y, 0, p->surface->height), width};
+    plate moved = placed;
+    for (int step = 0; step < LABEL_STEPS && !is_clear(p, moved); step++)
+        moved.y += p->text_size;
+    if (is_clear(p, moved) && moved.y + p->text_size <= p->surface->height)
+        placed = moved;
+    if (p->plate_count < MAX_KEPT_CLEAR)
+        p->plates[p->plate_count++] = placed;
+    return placed;
+}
+
+/* The text is black or white, whichever shows better. */
+static void draw_plate(painter *p, tiercel_point corner, const char *text, tc_colour colour) {
+    const int32_t margin = p->text_size / 5;
+    const plate at = place_plate(p, corner, tc_text_width(text, p->text_size) + 2 * margin);
     const uint8_t ink = colour.rgb[0] * 3 + colour.rgb[1] * 6 + colour.rgb[2] > 1300 ? 0 : 255;
-    fill(p, x, y, x + width, y + p->text_size, colour);
-    tc_draw_text(p->surface, x + margin, y, text, p->text_size, (tc_colour){{ink, ink, ink}});
+    fill(p, at.x, at.y, at.x + at.width, at.y + p->text_size, colour);
+    tc_draw_text(p->surface, at.x + margin, at.y, text, p->text_size, (tc_colour){{ink, ink, ink}});
 }
 
 static int format_class(char *text, size_t size, const char *before, const char *name,
@@ -130,7 +161,7 @@ static int format_class(char *text, size_t size, const char *before, const char 
                     hundredths % 100);
 }
 
-static void draw_label(const painter *p, const tiercel_object *object, tc_colour colour) {
+static void draw_label(painter *p, const tiercel_object *object, tc_colour colour) {
     char text[256];
     const int used = format_class(text, sizeof text, "", object->name, object->score);
     if (object->top_count)
@@ -145,8 +176,7 @@ static void draw_label(const painter *p, const tiercel_object *object, tc_colour
 }
 
 /* The best object comes last, so that it lies on top. */
-static void draw_layer(const painter *p, layer_fn *layer, const tiercel_object *objects,
-                       size_t count) {
+static void draw_layer(painter *p, layer_fn *layer, const tiercel_object *objects, size_t count) {
     while (count--) {
         const tiercel_object *object = &objects[count];
         layer(p, object, palette[(uint32_t)object->class_id % TC_COUNT_OF(palette)]);
@@ -156,8 +186,9 @@ static void draw_layer(const painter *p, layer_fn *layer, const tiercel_object *
 
 void tc_draw_result(const tc_surface *surface, const tiercel_result *result) {
     const float side = sqrtf((float)surface->width * (float)surface->height);
-    const painter p = {surface, clamp(side / 450.0F, 2, 16),
-                       clamp(side / 55.0F, MIN_TEXT_SIZE, TC_MAX_TEXT_SIZE)};
+    painter p = {.surface = surface,
+                 .line = clamp(side / 450.0F, 2, 16),
+                 .text_size = clamp(side / 55.0F, MIN_TEXT_SIZE, TC_MAX_TEXT_SIZE)};
     draw_layer(&p, draw_mask, result->objects, result->object_count);
     draw_layer(&p, draw_shape, result->objects, result->object_count);
     draw_layer(&p, draw_label, result->objects, result->object_count);
