@@ -51,7 +51,7 @@ typedef struct arguments {
     size_t operand_count;
     const char *device, *output, *draw, *sources, *labels;
     int32_t precision, batch, threads, merge, merge_metric;
-    double merge_threshold, seconds;
+    double merge_threshold, seconds, frame_rate;
     int32_t max_frames, every, loops, matrix, decoders, format;
     bool software, realtime, events, scores, dense, no_steps, json, stats, quiet, help;
 } arguments;
@@ -104,6 +104,7 @@ void print_summary(const progress *bar, bool as_json);
 typedef struct source_entry {
     const char *path;
     tiercel_source_options options;
+    json_t *classes;
 } source_entry;
 
 typedef struct source_list {
@@ -114,6 +115,8 @@ typedef struct source_list {
 
 /* Free it also after a failure. */
 int read_sources(source_list *list, const arguments *given);
+/* Turns the entries' class numbers into names, and refuses names that no model has. */
+int resolve_source_classes(source_list *list, const setup *models);
 void free_sources(source_list *list);
 
 /* plan.c */

@@ -11,7 +11,7 @@ typedef enum value_kind {
     TEXT,
     COUNT,    /* a whole number from 1 */
     FRACTION, /* from 0 to 1 */
-    SECONDS,
+    POSITIVE,
     CHOICE, /* the index of one of `value`'s words */
     SIZE,
     SLICE,
@@ -79,6 +79,7 @@ static const option options[] = {
     {"--sources", "FILE", FOR_RUN, TEXT, GENERAL(sources), "more sources, with their own names and options (JSON)"},
     {"--max-frames", "N", FOR_RUN, COUNT, GENERAL(max_frames), "of each source (all)"},
     {"--every", "N", FOR_RUN, COUNT, GENERAL(every), "take one frame in N"},
+    {"--fps", "RATE", FOR_RUN, POSITIVE, GENERAL(frame_rate), "take at most this many frames a second of video"},
     {"--loop", "N", FOR_RUN, COUNT, GENERAL(loops), "read each file N times"},
     {"--realtime", NULL, FOR_RUN, FLAG, GENERAL(realtime), "pace a video like a camera, which drops frames"},
     {"--matrix", "auto|bt601|bt709|bt2020", FOR_RUN, CHOICE, GENERAL(matrix), "how YUV becomes RGB (as tagged, else bt601)"},
@@ -90,7 +91,7 @@ static const option options[] = {
 
     SECTION(FOR_BENCH, "Timing:"),
     {"--dense", NULL, FOR_BENCH, FLAG, GENERAL(dense), "the whole network alone, on random pixels"},
-    {"--seconds", "S", FOR_BENCH, SECONDS, GENERAL(seconds), "to measure for (1)"},
+    {"--seconds", "S", FOR_BENCH, POSITIVE, GENERAL(seconds), "to measure for (1)"},
     {"--no-steps", NULL, FOR_BENCH, FLAG, GENERAL(no_steps), "leave out the table of steps"},
 
     SECTION(ALL, "Output:"),
@@ -221,8 +222,8 @@ static const char *store(const option *o, void *field, const char *text) {
         return is_all(read_number(text, number)) && *number >= 0 && *number <= 1
                    ? NULL
                    : "a number from 0 to 1";
-    case SECONDS:
-        return is_all(read_number(text, number)) && *number > 0 ? NULL : "seconds above 0";
+    case POSITIVE:
+        return is_all(read_number(text, number)) && *number > 0 ? NULL : "a number above 0";
     case CHOICE:
         return read_choice(text, o->value, field) ? NULL : o->value;
     case SLICE:

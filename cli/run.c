@@ -133,6 +133,8 @@ static int open_run(run *r) {
         status = check_outputs(r);
     if (status == STATUS_DONE)
         status = open_setup(&r->setup, r->given);
+    if (status == STATUS_DONE)
+        status = resolve_source_classes(&r->sources, &r->setup);
     if (status != STATUS_DONE)
         return status;
     r->setup.pipeline.keep_pixels = r->given->draw != NULL;

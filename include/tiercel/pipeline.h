@@ -107,6 +107,10 @@ typedef struct tiercel_source_options {
     int32_t decoders;      /* that share one file; default: chosen; 1: sequential decoding */
     bool software;         /* keep off the GPU's decoders */
     bool realtime;         /* pace a file like a camera, which drops frames under overload */
+    double frame_rate;     /* take at most this many frames of each second of video */
+    /* Of the objects that the models keep, report only those with these names. Default: all. */
+    const char *const *classes;
+    size_t class_count;
 } tiercel_source_options;
 
 #define TIERCEL_SOURCE_OPTIONS(...)                                                                \

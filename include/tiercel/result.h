@@ -79,7 +79,7 @@ typedef struct tiercel_result {
     bool live;             /* the source is a camera or a stream, or is paced like one */
     double wall_time;      /* when live: Unix time of arrival */
     int64_t dropped;       /* when live: frames lost since the source's last result */
-    double frame_rate;     /* of a video, as far as it is known; otherwise 0 */
+    double frame_rate;     /* at which a video's frames are taken, if it is known; otherwise 0 */
     bool still;            /* the frame is an image file */
     const uint8_t *pixels; /* with `keep_pixels`: packed rows of R, G, B */
 } tiercel_result;

@@ -44,9 +44,12 @@ tiercel_status tiercel_pipeline_add_source(tiercel_pipeline *pipeline, const cha
     TC_REQUIRE(path);
     tiercel_source_options ours;
     TC_TRY(TC_READ_STRUCT(tiercel_source_options, &ours, options));
-    if (ours.max_frames < 0 || ours.every < 0 || ours.loops < 0 || ours.decoders < 0)
+    for (size_t i = 0; i < ours.class_count; i++)
+        TC_REQUIRE(ours.classes && ours.classes[i]);
+    if (ours.max_frames < 0 || ours.every < 0 || ours.loops < 0 || ours.decoders < 0 ||
+        !(ours.frame_rate >= 0.0))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
-                       "max_frames, every, loops and decoders may not be negative");
+                       "max_frames, every, loops, decoders and frame_rate may not be negative");
     if ((unsigned)ours.matrix > TIERCEL_MATRIX_BT2020)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "unknown matrix %d", (int)ours.matrix);
     return tc_pipeline_add_source(pipeline, path, &ours, source_id, error);

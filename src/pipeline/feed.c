@@ -39,9 +39,29 @@ void tc_feed_free(tc_feed *feed) {
     tc_job_free_all(&feed->waiting);
     tc_job_free(feed->end);
     pthread_cond_destroy(&feed->room);
+    for (size_t i = 0; feed->classes && i < feed->options.class_count; i++)
+        tc_free(feed->classes[i]);
+    tc_free((void *)feed->classes);
     tc_free(feed->path);
     tc_free(feed->label);
     tc_free(feed);
+}
+
+static bool wants_class(const tc_feed *feed, const char *name) {
+    for (size_t i = 0; i < feed->options.class_count; i++)
+        if (!strcmp(name, feed->classes[i]))
+            return true;
+    return false;
+}
+
+size_t tc_feed_select(const tc_feed *feed, tiercel_object *objects, size_t count) {
+    if (!feed->options.class_count)
+        return count;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (wants_class(feed, objects[i].name))
+            objects[kept++] = objects[i];
+    return kept;
 }
 
 static tc_job *create_job(const tc_feed *feed, const char *file) {
@@ -72,7 +92,7 @@ static void on_connection(void *user, bool connected, double wall_time) {
 
 static tiercel_status open_source(tc_feed *feed, tc_source **source, tiercel_error *error) {
     const tc_source_options options = {
-        .max_frames = feed->options.max_frames,
+        .max_frames = feed->options.frame_rate > 0.0 ? 0 : feed->options.max_frames,
         .every = feed->options.every,
         .loops = feed->options.loops,
         .matrix = feed->options.matrix,
@@ -85,12 +105,38 @@ static tiercel_status open_source(tc_feed *feed, tc_source **source, tiercel_err
     return tc_source_open(source, feed->lane->device, feed->path, &options, error);
 }
 
+/* Time starts again with each file of a folder. The slack allows for rounded timestamps. */
+static bool is_due(tc_feed *feed, double time) {
+    const double period = 1.0 / feed->options.frame_rate, slack = fmin(0.002, period / 4);
+    if (time <= feed->last_time || time > feed->next_time + period)
+        feed->next_time = time;
+    feed->last_time = time;
+    if (time + slack < feed->next_time)
+        return false;
+    feed->next_time += period;
+    return true;
+}
+
+static tiercel_status read_frame(tc_feed *feed, tc_frame **frame, const char **file,
+                                 tiercel_error *error) {
+    if (feed->options.max_frames && feed->frames_read == feed->options.max_frames)
+        return TIERCEL_END;
+    for (int64_t dropped = 0;; (*frame)->release(*frame)) {
+        TC_TRY(tc_source_read(feed->source, frame, file, error));
+        dropped = (*frame)->dropped += dropped;
+        if (feed->options.frame_rate == 0.0 || is_due(feed, (*frame)->time)) {
+            feed->frames_read++;
+            return TIERCEL_OK;
+        }
+    }
+}
+
 /* A frame, or the error of one file. */
 static tiercel_status read_job(tc_feed *feed, tc_job **job, tiercel_error *error) {
     tc_frame *frame = NULL;
     const char *file = NULL;
     tiercel_error failure;
-    const tiercel_status status = tc_source_read(feed->source, &frame, &file, &failure);
+    const tiercel_status status = read_frame(feed, &frame, &file, &failure);
     if (status == TIERCEL_END)
         return status;
     *job = create_job(feed, file);
@@ -101,7 +147,8 @@ static tiercel_status read_job(tc_feed *feed, tc_job **job, tiercel_error *error
     }
     (*job)->result.frame_rate = feed->info.frame_rate;
     (*job)->result.live = feed->live;
-    (*job)->result.still = feed->collection && file ? !tc_is_named_as_video(file) : feed->info.still;
+    (*job)->result.still =
+        feed->collection && file ? !tc_is_named_as_video(file) : feed->info.still;
     if (status == TIERCEL_OK)
         tc_lane_take_frame(feed->lane, *job, frame);
     else
@@ -146,9 +193,8 @@ static void push_live(tc_feed *feed, tc_job *job) {
     }
 }
 
-static int64_t read_frames(tc_feed *feed) {
+static void read_frames(tc_feed *feed) {
     pthread_mutex_t *lock = &feed->pipeline->lock;
-    int64_t count = 0;
     while (!feed->stopped) {
         tc_job *job;
         pthread_mutex_unlock(lock);
@@ -156,7 +202,6 @@ static int64_t read_frames(tc_feed *feed) {
         pthread_mutex_lock(lock);
         if (status != TIERCEL_OK)
             break;
-        count += job->frame != NULL;
         if (feed->live && job->frame) {
             push_live(feed, job);
         } else {
@@ -164,7 +209,20 @@ static int64_t read_frames(tc_feed *feed) {
             tc_feed_push(feed, job, FILE_PATIENCE);
         }
     }
-    return count;
+}
+
+static tc_source_info describe_source(const tc_source *source,
+                                      const tiercel_source_options *options) {
+    tc_source_info info = tc_source_describe(source);
+    info.frame_rate /= options->every ? (double)options->every : 1.0;
+    if (options->frame_rate > 0.0 && options->frame_rate < info.frame_rate) {
+        info.frame_count =
+            (int64_t)((double)info.frame_count * (options->frame_rate / info.frame_rate));
+        info.frame_rate = options->frame_rate;
+    }
+    if (options->max_frames && info.frame_count > options->max_frames)
+        info.frame_count = options->max_frames;
+    return info;
 }
 
 static void read_source(tc_feed *feed) {
@@ -177,12 +235,12 @@ static void read_source(tc_feed *feed) {
     if (status != TIERCEL_OK)
         return;
     feed->source = source;
-    feed->info = tc_source_describe(source);
+    feed->info = describe_source(source, &feed->options);
     feed->live = feed->info.live || (feed->options.realtime && !feed->info.still);
     pipeline->stats.expected_frames += feed->info.frame_count;
     pipeline->uncounted += !feed->info.frame_count;
-    const int64_t count = read_frames(feed);
-    pipeline->stats.expected_frames += count - feed->info.frame_count;
+    read_frames(feed);
+    pipeline->stats.expected_frames += feed->frames_read - feed->info.frame_count;
     pipeline->uncounted -= !feed->info.frame_count;
     feed->source = NULL;
     pthread_mutex_unlock(&pipeline->lock);
@@ -279,6 +337,16 @@ static tiercel_status admit(tc_feed *feed, int64_t *source_id, tiercel_error *er
     return TIERCEL_OK;
 }
 
+static bool copy_strings(tc_feed *feed, const char *path, const tiercel_source_options *options) {
+    feed->path = tc_strdup(path);
+    feed->label = options->name ? tc_strdup(options->name) : tc_source_label(path);
+    feed->classes = (char **)tc_calloc(options->class_count, sizeof *feed->classes);
+    bool copied = feed->path && feed->label && feed->classes;
+    for (size_t i = 0; copied && i < options->class_count; i++)
+        copied = (feed->classes[i] = tc_strdup(options->classes[i])) != NULL;
+    return copied;
+}
+
 tiercel_status tc_pipeline_add_source(tiercel_pipeline *pipeline, const char *path,
                                       const tiercel_source_options *options, int64_t *source_id,
                                       tiercel_error *error) {
@@ -290,11 +358,9 @@ tiercel_status tc_pipeline_add_source(tiercel_pipeline *pipeline, const char *pa
     feed->options = *options;
     feed->collection = tc_is_collection(path);
     feed->live = options->realtime || tc_source_is_live(path);
-    feed->path = tc_strdup(path);
-    feed->label = options->name ? tc_strdup(options->name) : tc_source_label(path);
+    const bool copied = copy_strings(feed, path, options);
     pthread_mutex_lock(&pipeline->lock);
-    const tiercel_status status =
-        feed->path && feed->label ? admit(feed, source_id, error) : tc_out_of_memory(error);
+    const tiercel_status status = copied ? admit(feed, source_id, error) : tc_out_of_memory(error);
     pthread_mutex_unlock(&pipeline->lock);
     if (status != TIERCEL_OK)
         tc_feed_free(feed);

@@ -168,7 +168,7 @@ static void adopt_findings(tc_lane *lane, tc_job *job, const tc_findings *findin
     if (lane->pipeline->keep_pixels && keep_pixels(lane, job, &job->error) != TIERCEL_OK)
         return;
     job->result.objects = findings->objects;
-    job->result.object_count = findings->object_count;
+    job->result.object_count = tc_feed_select(job->feed, findings->objects, findings->object_count);
     job->result.top = findings->top;
     job->result.top_count = findings->top_count;
     job->result.truncated = findings->truncated;

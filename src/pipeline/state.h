@@ -27,7 +27,10 @@ typedef struct tc_feed {
     int64_t id;
     char *path, *label;
     tc_source_info info;
-    tiercel_source_options options;
+    tiercel_source_options options; /* but for its strings */
+    char **classes;                 /* [options.class_count] */
+    int64_t frames_read;
+    double last_time, next_time; /* of frames, for keeping to a frame rate */
     bool collection, live, stopped;
     tc_source *source; /* while it is open */
     tc_job *end;       /* made in advance, so that a feed can always end; it frees the feed */
@@ -107,5 +110,8 @@ void tc_feed_stop(tc_feed *feed);
 void tc_feed_unlink(tc_feed *feed);
 
 void tc_feed_free(tc_feed *feed);
+
+/* Moves the objects that the feed asked for to the front, and counts them. Needs no lock. */
+size_t tc_feed_select(const tc_feed *feed, tiercel_object *objects, size_t count);
 
 #endif

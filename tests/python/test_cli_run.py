@@ -66,6 +66,19 @@ def test_parts_of_a_video():
 
     assert frames("--loop", 2) == [(i, i / 50) for i in range(2 * FRAMES)]
     assert frames("--every", 3, "--max-frames", 3) == [(0, 0), (3, 0.06), (6, 0.12)]
+    assert [frame for frame, _ in frames("--fps", 20)] == [0, 3, 5, 8]
+    assert [frame for frame, _ in frames("--fps", 25, "--max-frames", 3)] == [0, 2, 4]
+    assert len(frames("--fps", 50)) == FRAMES
+
+
+def test_each_source_has_its_own_classes():
+    wanted = {"cats": ["cat"], "dogs": [1], "both": [0, "dog"]}
+    entries = [{"source": "a.png", "name": name, "classes": c} for name, c in wanted.items()]
+    Path("sources.json").write_text(json.dumps(entries))
+    counts = {r["source"]: len(r["objects"]) for r in run(*MODEL, "--sources", "sources.json")}
+    assert counts == {"cats": 0, "dogs": 1, "both": 1}
+    Path("sources.json").write_text('[{"source": "a.png", "classes": ["cow"]}]')
+    assert "classes" in refusal("run", *MODEL, "--sources", "sources.json", status=2)
 
 
 def test_many_sources_each_stay_in_order():
