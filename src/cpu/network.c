@@ -1,4 +1,4 @@
-/* Runs a plan on the CPU: sample by sample and step by step, each step spread over the threads. */
+/* Runs a plan on the CPU: step by step, with the tasks of all samples spread over the threads. */
 #include "device/network.h"
 
 #include <stdatomic.h>
@@ -101,21 +101,21 @@ static tiercel_status open_network(tc_device *device, tc_network **opened, const
 typedef struct step_loop {
     const cpu_network *network;
     const tc_cpu_step *step;
-    int32_t sample;
     atomic_bool failed;
 } step_loop;
 
 static void run_task(void *context, int64_t task, int32_t thread) {
     step_loop *loop = context;
     char *scratch = loop->network->scratch + (size_t)thread * loop->network->scratch_bytes;
-    if (!loop->step->kernel->run(loop->step, loop->sample, task, scratch))
+    const tc_cpu_step *step = loop->step;
+    if (!step->kernel->run(step, (int32_t)(task / step->tasks), task % step->tasks, scratch))
         loop->failed = true;
 }
 
-static tiercel_status run_step(const cpu_network *network, int32_t index, int32_t sample,
+static tiercel_status run_step(const cpu_network *network, int32_t index, int32_t batch,
                                tiercel_error *error) {
-    step_loop loop = {network, &network->steps[index], sample, false};
-    tc_cpu_parallel(network->base.device, loop.step->tasks, run_task, &loop);
+    step_loop loop = {network, &network->steps[index], false};
+    tc_cpu_parallel(network->base.device, loop.step->tasks * batch, run_task, &loop);
     if (loop.failed)
         return tc_fail(error, TIERCEL_ERROR_MEMORY,
                        "a matrix product of %s failed: oneDNN could not get the memory it needs",
@@ -165,14 +165,13 @@ static tiercel_status run(tc_network *base, tc_queue *queue, tc_stage stage, int
                           const tc_demand *demand, tiercel_error *error) {
     (void)queue;
     const cpu_network *network = (cpu_network *)base;
-    for (int32_t sample = 0; sample < batch; sample++)
-        for (int32_t i = 0; i < base->plan->step_count; i++) {
-            if (base->plan->steps[i].stage != stage)
-                continue;
-            TC_TRY(run_step(network, i, sample, error));
-            if (demand && network->poison_unneeded)
-                poison_unneeded(network, i, sample, demand);
-        }
+    for (int32_t i = 0; i < base->plan->step_count; i++) {
+        if (base->plan->steps[i].stage != stage)
+            continue;
+        TC_TRY(run_step(network, i, batch, error));
+        for (int32_t sample = 0; demand && network->poison_unneeded && sample < batch; sample++)
+            poison_unneeded(network, i, sample, demand);
+    }
     return TIERCEL_OK;
 }
 
@@ -183,8 +182,7 @@ static tiercel_status profile(tc_network *base, tc_queue *queue, int32_t batch,
     for (int32_t round = 0; round < PROFILE_ROUNDS; round++)
         for (int32_t i = 0; i < base->plan->step_count; i++) {
             const double start = tc_now();
-            for (int32_t sample = 0; sample < batch; sample++)
-                TC_TRY(run_step(network, i, sample, error));
+            TC_TRY(run_step(network, i, batch, error));
             const double seconds = tc_now() - start;
             steps[i].seconds = round ? fmin(steps[i].seconds, seconds) : seconds;
             (void)snprintf(steps[i].kernel, sizeof steps[i].kernel, "%s",

@@ -245,8 +245,10 @@ static bool overflow_arrives(const trial *run, const tc_step *step, const tc_vie
 static void erase_output(const trial *run, const tc_view *view) {
     const int32_t size = tc_dtype_size(view->layout.type);
     for (cursor walk = cursor_at(tensor_in(run->test, view, run->actual), 0);
-         walk.at[0] < run->test->capacity; advance(&walk))
-        memset((char *)walk.tensor.data + walk.index * size, POISON, (size_t)size);
+         walk.at[0] < run->test->capacity; advance(&walk)) {
+        const ptrdiff_t at = (char *)walk.tensor.data + walk.index * size - run->actual;
+        memcpy(run->actual + at, run->before + at, (size_t)size);
+    }
 }
 
 static bool rest_is_untouched(const trial *run) {

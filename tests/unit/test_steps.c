@@ -240,6 +240,19 @@ static void build_image_map(step_case *test, int32_t index) {
     case_label(test, " map %d", step->as.map.kind);
 }
 
+/* The second step's output takes over the input's memory, with samples of another size. */
+static void build_reused_memory(step_case *test, int32_t index) {
+    const tc_view large = case_image(test, 16, 16, 32), small = case_image(test, 8, 8, 8);
+    test->buffers[small.buffer].offset = test->buffers[large.buffer].offset;
+    test->batch = test->capacity = 2 + index;
+    tc_step *first = case_step(test, TC_STEP_MAP), *second = case_step(test, TC_STEP_RESIZE);
+    first->inputs[0] = small;
+    first->outputs[0] = second->inputs[0] = case_image(test, 8, 8, 8);
+    second->as.resize = (tc_resize){.scale = {0.5f, 0.5f}};
+    second->outputs[0] = large;
+    second->outputs[0].layout.dims[TC_C] = 8;
+}
+
 static void build_reduce(step_case *test, int32_t index) {
     const shape outline = any_shape(test, 1, case_pick(test, 4, 90, 700));
     tc_step *step = case_step(test, TC_STEP_REDUCE);
@@ -300,6 +313,7 @@ STEP_TEST(best_rows, 21)
 STEP_TEST(top_k, 14)
 STEP_TEST(map, 3 * (TC_MAP_WHERE + 1))
 STEP_TEST(image_map, 21)
+STEP_TEST(reused_memory, 2)
 STEP_TEST(reduce, 20)
 STEP_TEST(softmax, 12)
 STEP_TEST(matmul, 16)
@@ -307,9 +321,10 @@ STEP_TEST(gather, 9)
 
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
-        ON_BOTH(pyramid),   ON_BOTH(pool),   ON_BOTH(resize), ON_BOTH(attention), ON_BOTH(decode),
-        ON_BOTH(best_rows), ON_BOTH(top_k),  ON_BOTH(map),    ON_BOTH(image_map), ON_BOTH(reduce),
-        ON_BOTH(softmax),   ON_BOTH(matmul), ON_BOTH(gather),
+        ON_BOTH(pyramid),   ON_BOTH(pool),          ON_BOTH(resize),  ON_BOTH(attention),
+        ON_BOTH(decode),    ON_BOTH(best_rows),     ON_BOTH(top_k),   ON_BOTH(map),
+        ON_BOTH(image_map), ON_BOTH(reduce),        ON_BOTH(softmax), ON_BOTH(matmul),
+        ON_BOTH(gather),    ON_BOTH(reused_memory),
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
