@@ -39,12 +39,22 @@ bool tc_has_extension(const char *path, const char *extensions) {
     return false;
 }
 
-bool tc_source_is_live(const char *path) {
+bool tc_is_camera(const char *path) {
     const tc_address_kind kind = tc_address_kind_of(path);
-    struct stat input;
-    if (kind == TC_ADDRESS_STANDARD_INPUT)
-        return fstat(STDIN_FILENO, &input) != 0 || !S_ISREG(input.st_mode);
     return kind == TC_ADDRESS_RTSP || kind == TC_ADDRESS_CAMERA;
+}
+
+bool tc_is_pipe(const char *path) {
+    struct stat file;
+    const int code = tc_address_kind_of(path) == TC_ADDRESS_STANDARD_INPUT
+                         ? fstat(STDIN_FILENO, &file)
+                         : stat(path, &file);
+    return code == 0 && !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode);
+}
+
+bool tc_source_is_live(const char *path) {
+    return tc_address_kind_of(path) == TC_ADDRESS_STANDARD_INPUT ? tc_is_pipe(path)
+                                                                 : tc_is_camera(path);
 }
 
 static void cut_out(char *start, const char *end) {

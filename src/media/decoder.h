@@ -23,8 +23,9 @@ void tc_decoding_prefer_hardware(tc_decoding *decoding);
 
 /* Goes in with a packet and comes out with its frame. */
 typedef struct tc_stamp {
-    int64_t timestamp; /* the decoder fills it in from the packet */
-    int64_t part, pass;
+    int64_t timestamp;  /* the decoder fills it in from the packet */
+    int64_t part, pass; /* of a file */
+    int64_t dropped;    /* of a camera, as is the next */
     double wall_time;
 } tc_stamp;
 

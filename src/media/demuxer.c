@@ -5,8 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <libavutil/time.h>
+
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "media/address.h"
+#include "media/camera.h"
 #include "media/truncation.h"
 
 /* Containers that hold their own data. Playlists and the like name other files, and are left out.
@@ -18,6 +22,8 @@
 enum {
     IO_BUFFER_BYTES = 1 << 18,
     POLL_MILLISECONDS = 100,
+    CAMERA_POLL_MICROSECONDS = 2000,
+    CAMERA_PATIENCE_SECONDS = 5,
 };
 
 struct tc_demuxer {
@@ -28,11 +34,23 @@ struct tc_demuxer {
     int descriptor;
     bool regular;
     const atomic_bool *stop;
+    double deadline; /* for a camera to answer; 0 for anything else */
 };
 
-static int is_stopped(void *opaque) {
-    const tc_demuxer *demuxer = opaque;
+static bool is_stopped(const tc_demuxer *demuxer) {
     return atomic_load(demuxer->stop);
+}
+
+static bool is_overdue(const tc_demuxer *demuxer) {
+    return demuxer->deadline > 0 && tc_now() > demuxer->deadline;
+}
+
+static int should_give_up(void *demuxer) {
+    return is_stopped(demuxer) || is_overdue(demuxer);
+}
+
+static tiercel_status silent_camera(tiercel_error *error) {
+    return tc_fail(error, TIERCEL_ERROR_IO, "nothing came for %d seconds", CAMERA_PATIENCE_SECONDS);
 }
 
 static int read_bytes(void *opaque, uint8_t *bytes, int size) {
@@ -87,7 +105,7 @@ static tiercel_status allocate_format(tc_demuxer *demuxer, tiercel_error *error)
     demuxer->format = avformat_alloc_context();
     if (!demuxer->format)
         return tc_out_of_memory(error);
-    demuxer->format->interrupt_callback = (AVIOInterruptCB){is_stopped, demuxer};
+    demuxer->format->interrupt_callback = (AVIOInterruptCB){should_give_up, demuxer};
     demuxer->format->io_open = refuse_to_open;
     return TIERCEL_OK;
 }
@@ -197,7 +215,7 @@ static tiercel_status describe_stream(tc_demuxer *demuxer, tiercel_error *error)
         .frame_rate = frame_rate,
         .frame_count = count_frames(demuxer->format, stream, frame_rate),
         .orientation = orientation_of(stream),
-        .clock_jumps = demuxer->format->iformat->flags & AVFMT_TS_DISCONT,
+        .clock_jumps = !demuxer->io || (demuxer->format->iformat->flags & AVFMT_TS_DISCONT),
     };
     if (!demuxer->stream.parameters ||
         avcodec_parameters_copy(demuxer->stream.parameters, stream->codecpar) < 0)
@@ -210,10 +228,23 @@ static void examine_streams(tc_demuxer *demuxer) {
     (void)avformat_find_stream_info(demuxer->format, NULL);
 }
 
-static tiercel_status start(tc_demuxer *demuxer, const char *path, tiercel_error *error) {
+/* A camera names its codec at once. Examining it would only hold its first frames back. */
+static tiercel_status open_camera(tc_demuxer *demuxer, const char *path, tiercel_error *error) {
+    TC_TRY(allocate_format(demuxer, error));
+    demuxer->deadline = tc_now() + CAMERA_PATIENCE_SECONDS;
+    const tiercel_status status = tc_open_camera(&demuxer->format, path, error);
+    return status != TIERCEL_OK && is_overdue(demuxer) ? silent_camera(error) : status;
+}
+
+static tiercel_status open_file(tc_demuxer *demuxer, const char *path, tiercel_error *error) {
     TC_TRY(open_descriptor(demuxer, path, error));
     TC_TRY(open_container(demuxer, error));
     examine_streams(demuxer);
+    return TIERCEL_OK;
+}
+
+static tiercel_status start(tc_demuxer *demuxer, const char *path, tiercel_error *error) {
+    TC_TRY((tc_is_camera(path) ? open_camera : open_file)(demuxer, path, error));
     TC_TRY(choose_stream(demuxer, error));
     return describe_stream(demuxer, error);
 }
@@ -253,6 +284,8 @@ const tc_stream *tc_demuxer_stream(const tc_demuxer *demuxer) {
 static tiercel_status explain_end(tc_demuxer *demuxer, int code, tiercel_error *error) {
     if (is_stopped(demuxer))
         return TIERCEL_END;
+    if (is_overdue(demuxer))
+        return silent_camera(error);
     if (demuxer->regular) {
         const int64_t size = file_size(demuxer);
         const int64_t promised =
@@ -276,28 +309,34 @@ static bool is_wanted(const tc_demuxer *demuxer, const AVPacket *packet) {
     return packet->stream_index == demuxer->index && packet->size > 0 && !stump;
 }
 
-tiercel_status tc_demuxer_read(tc_demuxer *demuxer, AVPacket *packet, tiercel_error *error) {
-    while (!is_stopped(demuxer)) {
+/* "Try again" comes from MPEG-TS after damaged bytes, and from a local camera between frames. */
+static int read_packet(tc_demuxer *demuxer, AVPacket *packet) {
+    while (!should_give_up(demuxer)) {
         const int code = av_read_frame(demuxer->format, packet);
-        if (code == AVERROR(EAGAIN)) /* MPEG-TS has skipped damaged bytes */
-            continue;
-        if (code < 0)
-            return explain_end(demuxer, code, error);
-        if (is_wanted(demuxer, packet))
-            return TIERCEL_OK;
-        av_packet_unref(packet);
+        if (code != AVERROR(EAGAIN))
+            return code;
+        if (!demuxer->io)
+            av_usleep(CAMERA_POLL_MICROSECONDS);
     }
-    return TIERCEL_END;
+    return AVERROR_EXIT;
+}
+
+tiercel_status tc_demuxer_read(tc_demuxer *demuxer, AVPacket *packet, tiercel_error *error) {
+    if (demuxer->deadline > 0)
+        demuxer->deadline = tc_now() + CAMERA_PATIENCE_SECONDS;
+    int code;
+    while ((code = read_packet(demuxer, packet)) >= 0 && !is_wanted(demuxer, packet))
+        av_packet_unref(packet);
+    return code < 0 ? explain_end(demuxer, code, error) : TIERCEL_OK;
 }
 
 /* Reads the header again: seeking lands on the first packet in only some containers. */
 tiercel_status tc_demuxer_rewind(tc_demuxer *demuxer, tiercel_error *error) {
     if (lseek(demuxer->descriptor, 0, SEEK_SET) != 0)
-        return tc_fail(error, TIERCEL_ERROR_IO, "a pipe cannot be repeated; give a file");
-    const bool plain = !demuxer->stream.clock_jumps;
+        return tc_fail(error, TIERCEL_ERROR_IO, "cannot go back to its start");
     close_container(demuxer);
     TC_TRY(open_container(demuxer, error));
-    if (!plain || (demuxer->format->ctx_flags & AVFMTCTX_NOHEADER))
+    if (demuxer->stream.clock_jumps || (demuxer->format->ctx_flags & AVFMTCTX_NOHEADER))
         examine_streams(demuxer);
     return choose_stream(demuxer, error);
 }

@@ -14,4 +14,11 @@ void tc_ffmpeg_start(void);
 tiercel_status tc_ffmpeg_failure(tiercel_error *error, tiercel_status status, const char *what,
                                  int code);
 
+/* Passes on what another thread has recorded: a failure, or else that there is no more. */
+static inline tiercel_status tc_end_or_failure(const tiercel_error *recorded,
+                                               tiercel_error *error) {
+    return recorded->status < 0 ? tc_fail(error, recorded->status, "%s", recorded->message)
+                                : TIERCEL_END;
+}
+
 #endif

@@ -249,7 +249,7 @@ tiercel_status tc_open_files(tc_reader **reader, const tc_reader_setup *setup,
     if (!self->slots)
         return tc_out_of_memory(error);
     for (; self->thread_count < threads; self->thread_count++)
-        TC_TRY(tc_thread_start(&self->threads[self->thread_count], "tiercel-image", decode_images,
-                               self, error));
+        TC_TRY(tc_thread_start(&self->threads[self->thread_count], "tc-image", decode_images, self,
+                               error));
     return TIERCEL_OK;
 }

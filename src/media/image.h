@@ -31,6 +31,10 @@ tc_image_kind tc_image_kind_at(const char *path);
 tiercel_status tc_image_decode(tc_image_file *file, tc_frame_pool *pool, tc_frame **frame,
                                tiercel_error *error);
 
+/* Whether it is what hardware decodes: whole, baseline, one scan, and YCbCr 4:2:0, 4:2:2 or 4:4:4.
+ */
+bool tc_is_plain_jpeg(const tc_image_file *file, tc_picture *shape);
+
 /* These two begin the canvas, and leave it to the caller also after a failure. */
 tiercel_status tc_paint_jpeg(tc_image_file *file, tc_frame_pool *pool, tc_canvas *canvas,
                              tiercel_error *error);

@@ -74,13 +74,20 @@ static void cmyk_to_rgba(uint8_t *row, size_t width) {
             pixel[i] = (uint8_t)(pixel[3] - ((255 - pixel[i]) * pixel[3] >> 8));
 }
 
-static tiercel_status read_picture(jpeg_reading *reading, tc_frame_pool *pool, tc_canvas *canvas) {
+static tc_picture read_header(jpeg_reading *reading, const tc_image_file *file) {
     struct jpeg_decompress_struct *jpeg = &reading->jpeg;
+    jpeg->err = jpeg_std_error(&reading->errors);
+    reading->errors.error_exit = on_error;
+    reading->errors.emit_message = on_message;
+    jpeg_create_decompress(jpeg);
+    reading->progress.progress_monitor = on_progress;
+    jpeg->progress = &reading->progress;
+    jpeg_mem_src(jpeg, file->bytes, file->size);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(jpeg, TRUE);
     const int components = jpeg->num_components;
     jpeg->out_color_space = components == 1 ? JCS_GRAYSCALE : components == 4 ? JCS_CMYK : JCS_RGB;
-    const tc_picture shape = {
+    return (tc_picture){
         .width = (int32_t)jpeg->image_width,
         .height = (int32_t)jpeg->image_height,
         .format = components == 1   ? TIERCEL_FORMAT_GREY
@@ -88,35 +95,60 @@ static tiercel_status read_picture(jpeg_reading *reading, tc_frame_pool *pool, t
                                     : TIERCEL_FORMAT_RGB,
         .orientation = find_orientation(jpeg),
     };
-    TC_TRY(tc_canvas_begin(canvas, pool, &shape, &reading->failure));
+}
+
+static void read_rows(struct jpeg_decompress_struct *jpeg, const tc_canvas *canvas) {
     jpeg_start_decompress(jpeg);
     while (jpeg->output_scanline < jpeg->output_height) {
         JSAMPROW row = canvas->planes[0] + (size_t)jpeg->output_scanline * canvas->pitches[0];
         jpeg_read_scanlines(jpeg, &row, 1);
-        if (components == 4)
+        if (jpeg->out_color_space == JCS_CMYK)
             cmyk_to_rgba(row, jpeg->output_width);
     }
-    return TIERCEL_OK;
 }
 
 static tiercel_status read_guarded(jpeg_reading *reading, const tc_image_file *file,
                                    tc_frame_pool *pool, tc_canvas *canvas) {
     if (setjmp(reading->escape))
         return reading->failure.status;
-    jpeg_create_decompress(&reading->jpeg);
-    reading->jpeg.progress = &reading->progress;
-    jpeg_mem_src(&reading->jpeg, file->bytes, file->size);
-    return read_picture(reading, pool, canvas);
+    const tc_picture shape = read_header(reading, file);
+    TC_TRY(tc_canvas_begin(canvas, pool, &shape, &reading->failure));
+    read_rows(&reading->jpeg, canvas);
+    return TIERCEL_OK;
 }
 
 tiercel_status tc_paint_jpeg(tc_image_file *file, tc_frame_pool *pool, tc_canvas *canvas,
                              tiercel_error *error) {
-    jpeg_reading reading = {.progress.progress_monitor = on_progress};
-    reading.jpeg.err = jpeg_std_error(&reading.errors);
-    reading.errors.error_exit = on_error;
-    reading.errors.emit_message = on_message;
+    jpeg_reading reading = {0};
     const tiercel_status status = read_guarded(&reading, file, pool, canvas);
     jpeg_destroy_decompress(&reading.jpeg);
     file->damaged = reading.corrupt;
     return status == TIERCEL_OK ? status : tc_fail(error, status, "%s", reading.failure.message);
+}
+
+static bool has_plain_sampling(const jpeg_component_info *components) {
+    for (int i = 1; i < 3; i++)
+        if (components[i].h_samp_factor != 1 || components[i].v_samp_factor != 1)
+            return false;
+    return components->h_samp_factor <= 2 && components->v_samp_factor <= components->h_samp_factor;
+}
+
+static bool is_plain_guarded(jpeg_reading *reading, const tc_image_file *file, tc_picture *shape) {
+    if (setjmp(reading->escape))
+        return false;
+    *shape = read_header(reading, file);
+    const struct jpeg_decompress_struct *jpeg = &reading->jpeg;
+    return jpeg->jpeg_color_space == JCS_YCbCr && jpeg->comps_in_scan == 3 &&
+           jpeg->data_precision == 8 && !jpeg->progressive_mode && !jpeg->arith_code &&
+           has_plain_sampling(jpeg->comp_info);
+}
+
+bool tc_is_plain_jpeg(const tc_image_file *file, tc_picture *shape) {
+    if (file->kind != TC_IMAGE_JPEG || file->size < 2 ||
+        memcmp(file->bytes + file->size - 2, "\xff\xd9", 2) != 0)
+        return false;
+    jpeg_reading reading = {0};
+    const bool plain = is_plain_guarded(&reading, file, shape);
+    jpeg_destroy_decompress(&reading.jpeg);
+    return plain;
 }

@@ -184,7 +184,7 @@ static tiercel_status start_lane(tc_lanes *all, tiercel_error *error) {
     if (!self->ring)
         return tc_out_of_memory(error);
     const tiercel_status status =
-        tc_thread_start(&self->thread, "tiercel-decode", run_lane, self, error);
+        tc_thread_start(&self->thread, "tc-decode", run_lane, self, error);
     if (status == TIERCEL_OK)
         all->count++;
     else
@@ -231,18 +231,13 @@ static lane *next_in_order(tc_lanes *all) {
     return next;
 }
 
-static tiercel_status report(const tiercel_error *failure, tiercel_error *error) {
-    return failure->status < 0 ? tc_fail(error, failure->status, "%s", failure->message)
-                               : TIERCEL_END;
-}
-
 static tiercel_status await_frame(tc_lanes *all, lane **ready, tiercel_error *error) {
     while (!all->stopped) {
         lane *next = *ready = next_in_order(all);
         if (next && next->count)
             return TIERCEL_OK;
         if (next ? next->failure.status < 0 : all->input_ended)
-            return report(next ? &next->failure : &all->input_failure, error);
+            return tc_end_or_failure(next ? &next->failure : &all->input_failure, error);
         all->awaited = next;
         pthread_cond_wait(&all->progress, &all->lock);
     }

@@ -2,7 +2,7 @@
 #ifndef TC_MEDIA_READER_H
 #define TC_MEDIA_READER_H
 
-#include "media/frame_pool.h"
+#include "media/decoder.h"
 #include "media/listing.h"
 #include "media/source.h"
 
@@ -25,8 +25,23 @@ typedef struct tc_reader_setup {
 /* After a failure, a reader that is not NULL must still be closed. */
 tiercel_status tc_open_video(tc_reader **reader, const tc_reader_setup *setup,
                              tiercel_error *error);
+tiercel_status tc_open_live(tc_reader **reader, const tc_reader_setup *setup, tiercel_error *error);
 tiercel_status tc_open_files(tc_reader **reader, const tc_reader_setup *setup,
                              const tc_listing *listing, tiercel_error *error);
+
+static inline void tc_set_up_decoding(tc_decoding *decoding, const tc_reader_setup *setup,
+                                      const tc_stream *stream) {
+    decoding->stream = stream;
+    decoding->pool = setup->pool;
+    decoding->matrix = setup->options->matrix;
+    decoding->label = setup->label;
+    decoding->notifier = setup->options->notifier;
+}
+
+static inline tiercel_status tc_no_frames(tiercel_error *error) {
+    return tc_fail(error, TIERCEL_ERROR_FORMAT,
+                   "no frame could be decoded, so the video is empty or damaged");
+}
 
 /* How many of `count` frames are delivered over all passes; 0 if that is unknown or too many. */
 static inline int64_t tc_delivered_frames(int64_t count, const tc_source_options *options) {

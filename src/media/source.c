@@ -29,6 +29,8 @@ static tiercel_status open_stream(tc_source *source, const tc_reader_setup *setu
     if (tc_address_kind_of(source->path) == TC_ADDRESS_OTHER_URL)
         return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
                        "only rtsp:// addresses are read; download it, or pipe it to `-`");
+    if (tc_is_camera(source->path) || tc_is_pipe(source->path))
+        return tc_open_live(&source->reader, setup, error);
     return tc_open_video(&source->reader, setup, error);
 }
 
@@ -69,7 +71,7 @@ tiercel_status tc_source_open(tc_source **opened, tc_device *device, const char 
 tc_source_info tc_source_describe(const tc_source *source) {
     tc_source_info info = source->reader->info;
     const int64_t most = source->options.max_frames;
-    if (most > 0 && (info.live || info.frame_count > most))
+    if (most > 0 && (tc_is_camera(source->path) || info.frame_count > most))
         info.frame_count = most;
     return info;
 }

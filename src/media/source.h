@@ -11,7 +11,6 @@ typedef struct tc_source_options {
     int64_t every;         /* deliver one frame in this many, keeping their indices; 0: all */
     int64_t loops;         /* passes over the file, with index and time rising on; 0: one */
     tiercel_matrix matrix; /* overrides a stream's tag */
-    int32_t held_frames;   /* the most that the reader holds at once */
     int32_t decoders;      /* that share one file; 0: chosen; 1: sequential decoding */
     bool software;         /* keep off the GPU's decoders */
     tc_notifier notifier;

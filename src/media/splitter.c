@@ -149,9 +149,7 @@ static tiercel_status start_part(tc_splitter *splitter, tc_chunk *chunk, tiercel
         splitter->pass + 1 < splitter->passes)
         start_next_pass(splitter);
     if (!look_ahead(splitter, 0))
-        return splitter->status == TIERCEL_END
-                   ? TIERCEL_END
-                   : tc_fail(error, splitter->status, "%s", splitter->error.message);
+        return tc_end_or_failure(&splitter->error, error);
     chunk->needs_new_decoder =
         splitter->decoders_worn ||
         (splitter->pass_is_new && !is_kind(splitter, 0, TC_PACKET_CLOSED_KEY));

@@ -88,8 +88,7 @@ static tiercel_status next_frame(video *self, tc_frame **frame, tiercel_error *e
     tc_stamp stamp;
     const tiercel_status status = tc_lanes_read(self->lanes, frame, &stamp, error);
     if (status == TIERCEL_END && self->index == 0 && !atomic_load(&self->stop))
-        return tc_fail(error, TIERCEL_ERROR_FORMAT,
-                       "no frame could be decoded, so the video is empty or damaged");
+        return tc_no_frames(error);
     TC_TRY(status);
     if (stamp.pass != self->pass)
         tc_timeline_break(&self->timeline, 0);
@@ -144,12 +143,6 @@ tiercel_status tc_open_video(tc_reader **reader, const tc_reader_setup *setup,
     const tc_stream *stream = tc_demuxer_stream(self->demuxer);
     self->reader.info.frame_count = tc_delivered_frames(stream->frame_count, setup->options);
     self->reader.info.frame_rate = stream->frame_rate;
-    self->decoding = (tc_decoding){
-        .stream = stream,
-        .pool = setup->pool,
-        .matrix = setup->options->matrix,
-        .label = setup->label,
-        .notifier = setup->options->notifier,
-    };
+    tc_set_up_decoding(&self->decoding, setup, stream);
     return start_decoding(self, error);
 }
