@@ -44,7 +44,8 @@ void tc_decoding_prefer_hardware(tc_decoding *decoding) {
 /* If the GPU's decoder then fails to start, FFmpeg asks again without offering it. */
 static enum AVPixelFormat choose_format(AVCodecContext *codec, const enum AVPixelFormat *offered) {
     for (const enum AVPixelFormat *format = offered; *format != AV_PIX_FMT_NONE; format++)
-        if (*format == AV_PIX_FMT_CUDA && tc_nvdec_gives(codec->sw_pix_fmt))
+        if (*format == AV_PIX_FMT_CUDA && tc_nvdec_gives(codec->sw_pix_fmt) &&
+            tc_nvdec_keeps_size(codec->coded_width, codec->coded_height))
             return *format;
     tell_of_software(codec->opaque, "the GPU's decoder refused the stream or is out of memory");
     while (*offered != AV_PIX_FMT_NONE &&

@@ -120,6 +120,10 @@ tiercel_status tc_nvdec_describe(tc_device *device, tc_nvdec_codec codecs[TC_NVD
 static tiercel_status check_size(const CUVIDDECODECAPS *caps, const AVCodecParameters *stream,
                                  tiercel_error *error) {
     const int64_t width = stream->width, height = stream->height;
+    if (!tc_nvdec_keeps_size(stream->width, stream->height))
+        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
+                       "the GPU's decoders are not used for odd sizes such as %dx%d", stream->width,
+                       stream->height);
     if (width == 0 ||
         (width >= caps->nMinWidth && width <= caps->nMaxWidth && height >= caps->nMinHeight &&
          height <= caps->nMaxHeight && width * height / 256 <= caps->nMaxMBCount))

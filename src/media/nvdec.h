@@ -32,6 +32,11 @@ const struct AVCodec *tc_nvdec_decoder(int codec_id);
  */
 bool tc_nvdec_gives(int pixel_format);
 
+/* Frames of an odd size come out with other pixels than in software. */
+static inline bool tc_nvdec_keeps_size(int width, int height) {
+    return width % 2 == 0 && height % 2 == 0;
+}
+
 /* An FFmpeg device on the GPU's primary context, whose work goes on `queue`. */
 tiercel_status tc_nvdec_wrap_device(struct AVBufferRef **wrapped, tc_device *device,
                                     tc_queue *queue, tiercel_error *error);

@@ -1,0 +1,81 @@
+"""Reading a source through tests/tools/read_source.c, and making clips for it to read."""
+
+import functools
+import json
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from places import BUILD
+
+X264 = "-c:v libx264 -preset veryfast"
+X265 = "-c:v libx265 -preset ultrafast -x265-params log-level=none"
+
+
+@dataclass
+class Reading:
+    frames: list
+    pictures: list
+    notices: list
+    errors: list
+
+    def each(self, key):
+        return [frame[key] for frame in self.frames]
+
+
+def command(path, **options):
+    return [BUILD / "read_source", path, *(f"{name}={value}" for name, value in options.items())]
+
+
+def split_pictures(data, frames):
+    shapes = [(frame["height"], frame["width"], 3) for frame in frames]
+    parts = np.split(data, np.cumsum([np.prod(shape) for shape in shapes], dtype=int))
+    return [part.reshape(shape) for part, shape in zip(parts, shapes)]
+
+
+def read(path, stdin=None, piped=None, cwd=None, **options):
+    """Also checks that no library has printed, and that the exit status matches the errors."""
+    with tempfile.NamedTemporaryFile() as pixels:
+        done = subprocess.run(
+            command(path, pixels=pixels.name, **options),
+            stdin=stdin,
+            input=piped,
+            cwd=cwd,
+            capture_output=True,
+            timeout=60,
+        )
+        data = np.fromfile(pixels.name, np.uint8)
+    records = [
+        json.loads(line.decode(errors="surrogateescape")) for line in done.stdout.splitlines()
+    ]
+    frames = [record for record in records if "event" not in record]
+    lines = done.stderr.decode(errors="replace").splitlines()
+    notices = [line for line in lines if line.startswith("notice: ")]
+    errors = [line for line in lines if line.startswith("error: ")]
+    assert len(notices) + len(errors) == len(lines), lines
+    assert done.returncode == bool(errors)
+    return Reading(frames, split_pictures(data, frames), notices, errors)
+
+
+def ffmpeg(*arguments, piped=None):
+    """Strings are split into words, and paths are not."""
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs the ffmpeg program")
+    words = [word for part in arguments for word in (part.split() if type(part) is str else [part])]
+    return subprocess.check_output(["ffmpeg", "-nostdin", "-v", "error", "-y", *words], input=piped)
+
+
+def make_clip(path, encoding=X264, frames=20, size="192x144"):
+    """A moving pattern at 25 frames a second, in which no two frames are alike."""
+    ffmpeg(f"-f lavfi -i testsrc2=s={size}:r=25 -frames:v {frames}", encoding, path)
+    return path
+
+
+@functools.cache
+def has_gpu():
+    done = subprocess.run(command("/dev/null", cuda=1), capture_output=True, text=True)
+    return "/dev/null" in done.stderr

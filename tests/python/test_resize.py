@@ -1,0 +1,44 @@
+"""The warp gives the bytes that OpenCV and Pillow give."""
+
+import subprocess
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from places import BUILD
+
+SIZES = [
+    (810, 1080, 480, 640),
+    (500, 375, 640, 480),
+    (1280, 720, 640, 360),
+    (1920, 1080, 640, 360),
+    (640, 480, 298, 224),
+    (1500, 900, 21, 13),
+    (1, 1, 9, 5),
+    *np.random.default_rng(1).integers(4, 300, (20, 4)).tolist(),
+]
+
+
+def with_opencv(noise, size):
+    return cv2.resize(noise, size, interpolation=cv2.INTER_LINEAR)
+
+
+def with_pillow(noise, size):
+    """Across and then down, as Pillow 12 does it; Pillow 13 swaps the passes for some sizes."""
+    across = Image.fromarray(noise).resize((size[0], len(noise)), Image.Resampling.BILINEAR)
+    return np.asarray(across.resize(size, Image.Resampling.BILINEAR))
+
+
+@pytest.mark.parametrize(
+    ("kind", "resize"), [("linear", with_opencv), ("antialiased", with_pillow)]
+)
+def test_noise_is_bit_exact(kind, resize):
+    for sizes in SIZES:
+        width, height, new_width, new_height = sizes
+        noise = np.random.default_rng(width).integers(0, 256, (height, width, 3), np.uint8)
+        command = [BUILD / "resize_pixels", kind, *map(str, sizes)]
+        words = subprocess.check_output(command, input=noise.tobytes())
+        ours = np.frombuffer(words, np.uint8).reshape(new_height, new_width, 4)[..., :3]
+        assert np.array_equal(ours, resize(noise, (new_width, new_height))), sizes

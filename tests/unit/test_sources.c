@@ -1,0 +1,314 @@
+/* What sources owe the program around them. tests/python checks the pictures themselves. */
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "cpu/cpu.h"
+#include "media/listing.h"
+#include "media/source.h"
+#include "media/transfer.h"
+#include "media/video_writer.h"
+#include "support/testing.h"
+
+enum {
+    WIDTH = 160,
+    HEIGHT = 144,
+    FRAMES = 100,
+    CAMERAS = 50,
+};
+
+static char clip[] = "/tmp/tiercel clip:%d-XXXXXX";
+
+static double time_of(int32_t index) {
+    return 5 + 0.1 * index + 0.03 * (index % 2);
+}
+
+static void colour_of(int32_t index, uint8_t rgb[3]) {
+    memcpy(rgb, (uint8_t[]){2 * index, 200, 250 - 2 * index}, 3);
+}
+
+/* An odd size at first, and another size later. */
+static tiercel_status write_clip(const char *path, tiercel_error *error) {
+    static uint8_t pixels[HEIGHT + 1][WIDTH + 1][4];
+    tc_video_writer *writer;
+    tiercel_status status = tc_video_writer_open(&writer, path, 10, -1, error);
+    for (int32_t index = 0; status == TIERCEL_OK && index < FRAMES; index++) {
+        for (int32_t i = 0; i < (WIDTH + 1) * (HEIGHT + 1); i++)
+            colour_of(index, pixels[i / (WIDTH + 1)][i % (WIDTH + 1)]);
+        const tc_rgb_image image = {**pixels, sizeof *pixels, index < 50 ? WIDTH + 1 : 64,
+                                    HEIGHT + 1, true};
+        status = tc_video_writer_add(writer, &image, time_of(index), error);
+    }
+    const tiercel_status closed = tc_video_writer_close(writer, status ? NULL : error);
+    return status ? status : closed;
+}
+
+static int make_clip(void **state) {
+    (void)state;
+    return close(mkstemp(clip)) || write_clip(clip, NULL);
+}
+
+static int remove_clip(void **state) {
+    (void)state;
+    return unlink(clip);
+}
+
+static tc_source *open_clip(tc_device *device, tc_source_options options) {
+    tiercel_error error;
+    tc_source *source;
+    assert_ok(tc_source_open(&source, device, clip, &options, &error));
+    return source;
+}
+
+static tc_frame *next_frame(tc_source *source) {
+    tiercel_error error;
+    tc_frame *frame;
+    const char *name;
+    assert_ok(tc_source_read(source, &frame, &name, &error));
+    return frame;
+}
+
+static void skip_frames(tc_source *source, int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        tc_frame *frame = next_frame(source);
+        frame->release(frame);
+    }
+}
+
+static void assert_ended(tc_source *source) {
+    tc_frame *frame;
+    const char *name;
+    assert_int_equal(tc_source_read(source, &frame, &name, NULL), TIERCEL_END);
+}
+
+static void check_and_release(tc_device *device, tc_frame *frame, int32_t index) {
+    static uint8_t rgb[HEIGHT][WIDTH][3];
+    tiercel_error error;
+    tc_frame_pool *pool;
+    assert_true(frame->picture.width == WIDTH && frame->picture.height == HEIGHT);
+    assert_true(frame->index == index && fabs(frame->time - (time_of(index) - 5)) < 1e-4);
+    assert_ok(tc_frame_pool_open(&pool, device, &error));
+    assert_ok(tc_download_rgb(pool, frame, **rgb, &error));
+    uint8_t wanted[3];
+    colour_of(index, wanted);
+    for (int32_t channel = 0; channel < 3; channel++)
+        assert_true(abs(rgb[HEIGHT - 1][WIDTH - 1][channel] - wanted[channel]) <= 8);
+    tc_frame_pool_close(pool);
+    frame->release(frame);
+}
+
+static void a_written_video_reads_back(void **state) {
+    tc_device *device = device_of(state);
+    tc_source *source = open_clip(device, (tc_source_options){0});
+    assert_int_equal(tc_source_describe(source).frame_count, FRAMES);
+    for (int32_t index = 0; index < FRAMES; index++)
+        check_and_release(device, next_frame(source), index);
+    assert_ended(source);
+    tc_source_close(source);
+}
+
+static void writing_names_a_full_disk_and_a_missing_folder(void **state) {
+    (void)state;
+    tiercel_error error;
+    assert_int_equal(write_clip("/dev/full", &error), TIERCEL_ERROR_IO);
+    assert_non_null(strstr(error.message, "/dev/full: cannot write it: No space left"));
+    assert_int_equal(write_clip("/no/such/folder.mp4", &error), TIERCEL_ERROR_IO);
+    assert_non_null(strstr(error.message, "No such file"));
+}
+
+static void frames_outlive_an_interrupted_source(void **state) {
+    tc_device *device = device_of(state);
+    tc_source *source = open_clip(device, (tc_source_options){.loops = INT64_MAX, .decoders = 3});
+    tc_frame *frame = next_frame(source);
+    tc_source_interrupt(source);
+    assert_ended(source);
+    tc_source_close(source);
+    check_and_release(device, frame, 0);
+}
+
+/* The CPU, made to look like a GPU without decoders, whose allocations are counted and can fail. */
+static const tc_device_ops *true_ops;
+static atomic_int allocations, failing_allocation;
+
+static tiercel_status counted_alloc(tc_device *device, void **memory, size_t bytes,
+                                    tc_memory_kind kind, tiercel_error *error) {
+    *memory = NULL;
+    if (++allocations == failing_allocation)
+        return tc_fail(error, TIERCEL_ERROR_MEMORY, "the device is full");
+    return true_ops->alloc(device, memory, bytes, kind, error);
+}
+
+static tc_device *open_pretend_gpu(int32_t failing) {
+    static tc_device_ops ops;
+    tiercel_error error;
+    tc_device *device;
+    assert_ok(tc_cpu_open(&device, 1, &error));
+    true_ops = device->ops;
+    ops = *true_ops;
+    ops.alloc = counted_alloc;
+    device->ops = &ops;
+    device->is_gpu = true;
+    allocations = 0;
+    failing_allocation = failing;
+    return device;
+}
+
+static void memory_does_not_grow_with_the_length(void **state) {
+    (void)state;
+    for (int32_t decoders = 1; decoders <= 4; decoders += 3) {
+        tc_device *device = open_pretend_gpu(0);
+        tc_source *source = open_clip(
+            device, (tc_source_options){.loops = 10, .decoders = decoders, .software = true});
+        skip_frames(source, 10 * FRAMES);
+        assert_ended(source);
+        tc_source_close(source);
+        assert_in_range(allocations, 2, 24);
+        device->ops->close(device);
+    }
+}
+
+static void a_failed_allocation_is_an_error_and_then_the_end(void **state) {
+    (void)state;
+    for (int32_t failing = 1; failing <= 2; failing++) {
+        tc_device *device = open_pretend_gpu(failing);
+        tc_source *source = open_clip(device, (tc_source_options){.decoders = 3, .software = true});
+        tiercel_error error;
+        tiercel_status status;
+        tc_frame *frame;
+        const char *name;
+        while ((status = tc_source_read(source, &frame, &name, &error)) == TIERCEL_OK)
+            frame->release(frame);
+        assert_int_equal(status, TIERCEL_ERROR_MEMORY);
+        assert_ended(source);
+        tc_source_close(source);
+        device->ops->close(device);
+    }
+}
+
+typedef struct notice_count {
+    const char *words;
+    atomic_int count;
+} notice_count;
+
+static void count_notice(void *user, const char *message) {
+    notice_count *notices = user;
+    notices->count += strstr(message, notices->words) != NULL;
+}
+
+static void software_takes_over_without_the_video_library(void **state) {
+    (void)state;
+    if (dlopen("libnvcuvid.so.1", RTLD_LAZY)) {
+        print_message("needs a machine without the driver's video library\n");
+        skip();
+    }
+    tc_device *device = open_pretend_gpu(0);
+    notice_count notices = {.words = "NVIDIA_DRIVER_CAPABILITIES"};
+    tc_source *source =
+        open_clip(device, (tc_source_options){.notifier = {count_notice, &notices}});
+    check_and_release(device, next_frame(source), 0);
+    assert_int_equal(notices.count, 1);
+    tc_source_close(source);
+    device->ops->close(device);
+}
+
+static void running_out_of_descriptors_is_named(void **state) {
+    tc_device *device = device_of(state);
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
+    tiercel_error error;
+    tc_source *source;
+    const tiercel_status status =
+        tc_source_open(&source, device, clip, &(tc_source_options){0}, &error);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_int_equal(status, TIERCEL_ERROR_IO);
+    assert_non_null(strstr(error.message, "Too many open files"));
+}
+
+/* The port is ours, and refuses connections until `listen`. */
+static int reserve_port(char *address, size_t size) {
+    struct sockaddr_in local = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof local;
+    const int server = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(bind(server, (struct sockaddr *)&local, length), 0);
+    assert_int_equal(getsockname(server, (struct sockaddr *)&local, &length), 0);
+    (void)snprintf(address, size, "rtsp://127.0.0.1:%d/camera", ntohs(local.sin_port));
+    return server;
+}
+
+static void absent_cameras_retry_and_hold_up_nobody(void **state) {
+    tc_device *device = device_of(state);
+    char address[64];
+    const int server = reserve_port(address, sizeof address);
+    notice_count notices = {.words = "Connection refused"};
+    const tc_source_options options = {.notifier = {count_notice, &notices}};
+    tiercel_error error;
+    tc_source *cameras[CAMERAS];
+    for (int32_t i = 0; i < CAMERAS; i++)
+        assert_ok(tc_source_open(&cameras[i], device, address, &options, &error));
+    tc_source *file = open_clip(device, (tc_source_options){0});
+    skip_frames(file, FRAMES);
+    tc_source_close(file);
+    while (notices.count < CAMERAS)
+        usleep(10000);
+    assert_int_equal(listen(server, CAMERAS), 0);
+    int clients[CAMERAS]; /* kept open, so that none comes twice */
+    for (int32_t i = 0; i < CAMERAS; i++)
+        assert_true((clients[i] = accept(server, NULL, NULL)) >= 0);
+    assert_int_equal(notices.count, CAMERAS);
+    for (int32_t i = 0; i < CAMERAS; i++)
+        tc_source_interrupt(cameras[i]);
+    for (int32_t i = 0; i < CAMERAS; i++) {
+        assert_ended(cameras[i]);
+        tc_source_close(cameras[i]);
+        (void)close(clients[i]);
+    }
+    (void)close(server);
+}
+
+static void labels_leave_out_passwords(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"rtsp://me:secret@host:554/a", "rtsp://me@host:554/a"},
+        {"RTSP://me:p@ss/w:rd@host/a", "RTSP://me@host/a"},
+        {"rtsp://host/user=me&PASSWORD=secret&x=1", "rtsp://host/user=me&PASSWORD=&x=1"},
+        {"rtsp://host:554/a", "rtsp://host:554/a"},
+        {"me:you@home/password=1.mp4", "me:you@home/password=1.mp4"},
+    };
+    for (size_t i = 0; i < TC_COUNT_OF(cases); i++) {
+        char *label = tc_source_label(cases[i][0]);
+        assert_string_equal(label, cases[i][1]);
+        tc_free(label);
+    }
+}
+
+static void natural_order_is_total(void **state) {
+    (void)state;
+    static const char *const names[] = {
+        "",  "0", "00", "1",   "1.5", "1.10",    "02", "2", "10", "99999999999999999999999",
+        "A", "a", "a2", "a10", "B",   "\xc3\xa9"};
+    for (size_t i = 0; i < TC_COUNT_OF(names); i++)
+        for (size_t j = 0; j < TC_COUNT_OF(names); j++)
+            assert_int_equal(tc_compare_naturally(names[i], names[j]) < 0, i < j);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ON_BOTH(a_written_video_reads_back),
+        cmocka_unit_test(writing_names_a_full_disk_and_a_missing_folder),
+        ON_BOTH(frames_outlive_an_interrupted_source),
+        cmocka_unit_test(memory_does_not_grow_with_the_length),
+        cmocka_unit_test(a_failed_allocation_is_an_error_and_then_the_end),
+        cmocka_unit_test(software_takes_over_without_the_video_library),
+        ON_CPU(running_out_of_descriptors_is_named),
+        ON_CPU(absent_cameras_retry_and_hold_up_nobody),
+        cmocka_unit_test(labels_leave_out_passwords),
+        cmocka_unit_test(natural_order_is_total),
+    };
+    return cmocka_run_group_tests(tests, make_clip, remove_clip);
+}
