@@ -105,6 +105,8 @@ static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph
     tc_fold_input(ir);
     tc_fuse_layers(ir);
     tc_fuse_attention(ir);
+    if (plan->precision == TC_F16)
+        tc_join_groups(ir);
     TC_TRY(ir->status);
     const tc_found_head found = fit_head_and_size(ir, graph, options);
     TC_TRY(ir->status);

@@ -1,6 +1,8 @@
 /* Fewer passes over memory: element-wise work joins its neighbour. */
 #include "graph/passes.h"
 
+#define MAX_JOINED_GROUPS 8
+
 static tc_node *find_silu(tc_ir *ir, tc_node *node) {
     for (int32_t side = 0; tc_is_map(node, TC_MAP_MUL) && side < 2; side++) {
         tc_node *x = node->inputs[side], *gate = node->inputs[1 - side];
@@ -141,6 +143,28 @@ static tc_node *slice_first(tc_ir *ir, tc_node *node) {
     if (!map || !tc_is_map(map, TC_MAP_SIGMOID) || !map->user || map->user->op != TC_OP_SLICE)
         return NULL;
     return tc_make_unary(ir, TC_MAP_SIGMOID, tc_make(ir, node, map->inputs, 1));
+}
+
+static tc_node *join_groups(tc_ir *ir, tc_node *conv) {
+    const int32_t groups = conv->op == TC_OP_CONV ? conv->as.conv.groups : 1;
+    if (groups == 1 || groups > MAX_JOINED_GROUPS || groups == tc_channels(conv))
+        return NULL;
+    tc_node **inputs = conv->inputs;
+    tc_filter dense = conv->as.conv;
+    dense.groups = 1;
+    if (!tc_alloc_filter(ir, &dense, tc_channels(inputs[TC_SOURCE])))
+        return NULL;
+    dense.bias = conv->as.conv.bias;
+    const size_t taps = tc_taps(&dense.window), depth = tc_filter_row(conv) / taps;
+    const size_t group_taps = taps * (size_t)(dense.outputs / groups);
+    for (size_t tap = 0; tap < group_taps * (size_t)groups; tap++)
+        memcpy(dense.weights + (tap * (size_t)groups + tap / group_taps) * depth,
+               conv->as.conv.weights + tap * depth, depth * sizeof(float));
+    return tc_make_conv(ir, &dense, inputs[TC_SOURCE], inputs[TC_ADDEND], inputs[TC_RESIDUAL]);
+}
+
+void tc_join_groups(tc_ir *ir) {
+    tc_rewrite(ir, join_groups);
 }
 
 void tc_fuse_layers(tc_ir *ir) {

@@ -24,6 +24,54 @@ const tc_exported_nms *tc_graph_nms(const tc_graph *graph) {
     return graph->has_nms ? &graph->nms : NULL;
 }
 
+typedef struct visit {
+    int32_t next_input;
+    int32_t from; /* the operator that is waiting for this one */
+    bool entered, sorted;
+} visit;
+
+/* Appends an operator to `sorted`, after all that it reads. Gives false if it reads itself. */
+static bool sort_from(const tc_graph *graph, int32_t at, visit *visits, tc_operator **sorted) {
+    visits[at] = (visit){0, TC_NONE, true, false};
+    while (at != TC_NONE) {
+        const tc_operator *op = &graph->operators[at];
+        if (visits[at].next_input == op->input_count) {
+            *(*sorted)++ = *op;
+            visits[at].sorted = true;
+            at = visits[at].from;
+            continue;
+        }
+        const int32_t value = op->inputs[visits[at].next_input++];
+        const tc_operator *producer = value == TC_NONE ? NULL : graph->values[value].producer;
+        if (!producer || visits[producer - graph->operators].sorted)
+            continue;
+        const int32_t next = (int32_t)(producer - graph->operators);
+        if (visits[next].entered)
+            return false;
+        visits[next] = (visit){0, at, true, false};
+        at = next;
+    }
+    return true;
+}
+
+tiercel_status tc_graph_sort(tc_graph *graph, tiercel_error *error) {
+    const size_t count = (size_t)graph->operator_count;
+    tc_operator *sorted = tc_heap_alloc(&graph->heap, count, sizeof *sorted), *end = sorted;
+    visit *visits = tc_heap_alloc(&graph->heap, count, sizeof *visits);
+    if (!sorted || !visits)
+        return tc_out_of_memory(error);
+    for (int32_t i = 0; i < graph->operator_count; i++)
+        if (!visits[i].sorted && !sort_from(graph, i, visits, &end))
+            return tc_fail(error, TIERCEL_ERROR_FORMAT,
+                           "the model is damaged: its nodes form a cycle; export it again");
+    graph->operators = sorted;
+    for (const tc_operator *op = sorted; op < end; op++)
+        for (int32_t i = 0; i < op->output_count; i++)
+            if (op->outputs[i] != TC_NONE)
+                graph->values[op->outputs[i]].producer = op;
+    return TIERCEL_OK;
+}
+
 void tc_graph_mark_sources(const tc_graph *graph, bool *needed) {
     for (int32_t i = graph->operator_count - 1; i >= 0; i--) {
         const tc_operator *op = &graph->operators[i];

@@ -54,6 +54,9 @@ struct tc_graph {
     tc_exported_nms nms;
 };
 
+/* Puts the operators in order. The standard demands that of a file, but FP16 converters do not. */
+tiercel_status tc_graph_sort(tc_graph *graph, tiercel_error *error);
+
 /* Where the first output comes from an exported NMS, makes it the tensor that the NMS reads. */
 tiercel_status tc_graph_cut_nms(tc_graph *graph, int32_t output_rows, tiercel_error *error);
 

@@ -15,6 +15,9 @@ void tc_fold_input(tc_ir *ir);
 void tc_fuse_layers(tc_ir *ir);
 void tc_fuse_attention(tc_ir *ir);
 
+/* Writes convolutions of a few wide groups as dense ones, which tensor cores run faster. */
+void tc_join_groups(tc_ir *ir);
+
 typedef struct tc_found_head {
     int32_t level_count;            /* 0: none was recognised */
     tc_node *levels[TC_MAX_LEVELS]; /* TC_OP_DECODE */

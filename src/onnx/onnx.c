@@ -83,9 +83,8 @@ static tiercel_status define_value(const reader *r, const char *name, int32_t *v
 
 static tiercel_status use_value(const reader *r, const char *name, int32_t *value) {
     *value = find_value(r, name);
-    if (*value == TC_NONE || !r->defined[*value])
-        return tc_onnx_damaged(r->error, "\"%.100s\" is read before anything makes it",
-                               or_empty(name));
+    if (*value == TC_NONE)
+        return tc_onnx_damaged(r->error, "\"%.100s\" is read, but nothing makes it", or_empty(name));
     return TIERCEL_OK;
 }
 
@@ -227,7 +226,7 @@ static tiercel_status read_operators(const reader *r) {
         else
             graph->operator_count++;
     }
-    return TIERCEL_OK;
+    return tc_graph_sort(graph, r->error);
 }
 
 static tiercel_status read_outputs(const reader *r) {
