@@ -121,7 +121,7 @@ static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph
     return ir->status;
 }
 
-static tc_plan *new_plan(tc_dtype precision, size_t byte_limit) {
+tc_plan *tc_new_plan(tc_dtype precision, size_t byte_limit) {
     tc_plan *plan = tc_calloc(1, sizeof *plan);
     tc_heap *storage = tc_calloc(1, sizeof *storage);
     if (!plan || !storage) {
@@ -151,7 +151,7 @@ tiercel_status tc_compile(tc_plan **plan, const tc_graph *graph, const tc_compil
     if (options->precision != TC_F16 && options->precision != TC_F32)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the precision must be FP16 or FP32");
     const size_t byte_limit = SPARE_BYTES + 4 * graph->heap.bytes;
-    tc_plan *made = new_plan(options->precision, byte_limit);
+    tc_plan *made = tc_new_plan(options->precision, byte_limit);
     if (!made)
         return tc_out_of_memory(error);
     tc_ir ir;

@@ -123,12 +123,22 @@ static const float *random_logits(tc_ir *ir, const tc_node *conv) {
     return logits;
 }
 
+/* An FP16 export has rounded pi, by far less than its own arithmetic errs. */
+static const float *evaluate_with_exact_pi(tc_ir *ir, tc_node node) {
+    if (tc_is_map(&node, TC_MAP_AFFINE) &&
+        node.as.map.alpha == tc_half_to_float(tc_float_to_half((float)M_PI))) {
+        node.as.map.beta *= (float)M_PI / node.as.map.alpha;
+        node.as.map.alpha = (float)M_PI;
+    }
+    return tc_evaluate(ir, &node);
+}
+
 static void evaluate_tail(const search *s) {
     for (int32_t i = 0; i <= s->output->index && s->ir->status == TIERCEL_OK; i++) {
         tc_node *node = s->ir->nodes[i];
         if (s->in_tail[i] && node->op != TC_OP_CONSTANT)
-            node->values =
-                node->op == TC_OP_CONV ? random_logits(s->ir, node) : tc_evaluate(s->ir, node);
+            node->values = node->op == TC_OP_CONV ? random_logits(s->ir, node)
+                                                  : evaluate_with_exact_pi(s->ir, *node);
     }
 }
 

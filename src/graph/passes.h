@@ -48,7 +48,10 @@ typedef struct tc_bundle {
 /* Lets producers write straight into concats, and merges siblings that then lie side by side. */
 void tc_place(tc_ir *ir);
 
-/* Fills the plan, whose precision and storage are set, with steps, buffers and their order. */
+/* A plan without steps, whose weights may take up to `byte_limit`. NULL if memory runs out. */
+tc_plan *tc_new_plan(tc_dtype precision, size_t byte_limit);
+
+/* Fills the plan with steps, buffers and their order. */
 void tc_emit(tc_ir *ir, tc_plan *plan);
 
 /*

@@ -4,6 +4,8 @@
  * A plan describes one sample. A batch repeats every step for each sample, so a static batch-1
  * export runs at any batch with no rewriting. Sample s of a buffer starts at
  *     arena + buffer.offset * capacity + buffer.bytes * s.
+ * Buffers that share memory overlap across samples, so a step must end for the whole batch before
+ * those that wait for it start.
  */
 #ifndef TC_GRAPH_PLAN_H
 #define TC_GRAPH_PLAN_H

@@ -84,7 +84,8 @@ static tiercel_status define_value(const reader *r, const char *name, int32_t *v
 static tiercel_status use_value(const reader *r, const char *name, int32_t *value) {
     *value = find_value(r, name);
     if (*value == TC_NONE)
-        return tc_onnx_damaged(r->error, "\"%.100s\" is read, but nothing makes it", or_empty(name));
+        return tc_onnx_damaged(r->error, "\"%.100s\" is read, but nothing makes it",
+                               or_empty(name));
     return TIERCEL_OK;
 }
 

@@ -17,10 +17,9 @@ os.environ.setdefault("YOLO_OFFLINE", "true")
 os.environ.setdefault("YOLO_VERBOSE", "false")
 
 
-def randomise(network, seed):
+def randomise(network):
     import torch
 
-    torch.manual_seed(seed)
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             # A small gain keeps a deep random network from amplifying rounding errors.
@@ -39,10 +38,12 @@ def randomise(network, seed):
 
 def export(name, path, size=640, seed=0, simplify=True, **options):
     """`name` is a model definition such as yolov8n-seg; `options` go to the exporter."""
+    import torch
     from ultralytics import YOLO
 
+    torch.manual_seed(seed)
     model = YOLO(f"{name}.yaml")
-    randomise(model.model, seed)
+    randomise(model.model)
     simplify = simplify and importlib.util.find_spec("onnxslim") is not None
     with tempfile.TemporaryDirectory() as folder:
         model.model.pt_path = str(Path(folder) / "model.pt")

@@ -1,5 +1,6 @@
 """Building small ONNX graphs, and running any model through run_network and ONNX Runtime."""
 
+import os
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +11,10 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
-from places import BUILD, DEVICE
+
+from places import BUILD
+
+DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
 
 
 class Graph:
@@ -38,7 +42,7 @@ class Graph:
             made = [f"{name}.{index}" for index in range(outputs)]
             values = [self.value(given) for given in inputs]
             self.nodes.append(helper.make_node(kind, values, made, name, **attributes))
-            self.channels.update(dict.fromkeys(made, self.channels.get(values[0])))
+            self.channels.update(dict.fromkeys(made, self.channels.get(values[0]) if values else 0))
             return made if outputs > 1 else made[0]
 
         return add
@@ -139,10 +143,14 @@ def plan(path, **options):
 def run(path, images, **options):
     """Gives each output as [images, ...the dims of one sample]."""
     count, height, width, _ = images.shape
+    if height * width <= 128 * 128:
+        options["check"] = True
     with TemporaryDirectory() as folder:
         files = {"input": Path(folder) / "in", "output": Path(folder) / "out"}
         images.tofile(files["input"])
-        result = plan(path, device=DEVICE, size=f"{width}x{height}", batch=count, **files, **options)
+        result = plan(
+            path, device=DEVICE, size=f"{width}x{height}", batch=count, **files, **options
+        )
         numbers = np.fromfile(files["output"], np.float32)
     for dims in (line[1] for line in result.lines if line[0] == "output"):
         shape = [count, *map(int, dims.split("x"))]

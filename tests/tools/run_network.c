@@ -3,12 +3,13 @@
  *
  *     run_network MODEL [--device cpu|cuda|portable] [--precision fp32|fp16]
  *         [--head dense|plain|demand] [--size WxH] [--batch N] [--bgr] [--scale R,G,B]
- *         [--shift R,G,B] [--rect X0,Y0,X1,Y1] [--input FILE --output FILE]
+ *         [--shift R,G,B] [--rect X0,Y0,X1,Y1] [--check] [--input FILE --output FILE]
  *
  * It prints the plan, one line for each step and output. The input holds RGB bytes, [images,
  * height, width, 3], and is repeated to fill the batch. The output gets FP32 numbers: each output
  * in turn, row-major, for the whole batch. A demand-driven plan's outputs are each level's boxes,
  * classes and extras, and then the prototypes. --rect demands those pixels of every map.
+ * --check tests the plan's guarantees, element by element.
  */
 #include <getopt.h>
 #include <stdio.h>
@@ -21,6 +22,7 @@
 #include "device/network.h"
 #include "math/operation.h"
 #include "onnx/onnx.h"
+#include "support/plan_check.h"
 
 #define MAPS (TC_PROTOTYPE_MAP + 1)
 
@@ -28,6 +30,7 @@ typedef struct job {
     const char *device_name, *input, *output;
     tc_compile_options options;
     int32_t batch;
+    bool check;
     float rect[4];
     tc_graph *graph;
     tc_plan *plan;
@@ -52,8 +55,8 @@ static void read_numbers(const char *text, float *numbers, int32_t count) {
 static bool read_option(job *j, int letter, const char *text) {
     float numbers[2] = {0};
     read_numbers(text ? text : "", numbers, 2);
-    if (letter == 'b')
-        j->options.bgr = true;
+    if (letter == 'b' || letter == 'c')
+        *(letter == 'b' ? &j->options.bgr : &j->check) = true;
     else if (!text)
         return false;
     else if (letter == 'd' || letter == 'i' || letter == 'o')
@@ -79,10 +82,19 @@ static bool read_option(job *j, int letter, const char *text) {
 
 static bool read_arguments(job *j, int count, char **arguments) {
     static const struct option options[] = {
-        {"device", 1, NULL, 'd'}, {"precision", 1, NULL, 'p'}, {"head", 1, NULL, 'h'},
-        {"size", 1, NULL, 's'},   {"batch", 1, NULL, 'n'},     {"bgr", 0, NULL, 'b'},
-        {"scale", 1, NULL, '*'},  {"shift", 1, NULL, '+'},     {"rect", 1, NULL, 'r'},
-        {"input", 1, NULL, 'i'},  {"output", 1, NULL, 'o'},    {0},
+        {"device", 1, NULL, 'd'},
+        {"precision", 1, NULL, 'p'},
+        {"head", 1, NULL, 'h'},
+        {"size", 1, NULL, 's'},
+        {"batch", 1, NULL, 'n'},
+        {"bgr", 0, NULL, 'b'},
+        {"scale", 1, NULL, '*'},
+        {"shift", 1, NULL, '+'},
+        {"rect", 1, NULL, 'r'},
+        {"input", 1, NULL, 'i'},
+        {"output", 1, NULL, 'o'},
+        {"check", 0, NULL, 'c'},
+        {0},
     };
     for (int letter; (letter = getopt_long(count, arguments, "", options, NULL)) != -1;)
         if (!read_option(j, letter, optarg))
@@ -147,7 +159,7 @@ static tiercel_status compile(job *j, const char *path, tiercel_error *error) {
     TC_TRY(tc_compile(&j->plan, j->graph, &j->options, error));
     printf("milliseconds %.1f %.1f\n", (read - start) * 1e3, (tc_now() - read) * 1e3);
     print_plan(j);
-    return TIERCEL_OK;
+    return j->check ? check_plan(j->plan, error) : TIERCEL_OK;
 }
 
 static tiercel_status open_network(job *j, tiercel_error *error) {

@@ -1,0 +1,126 @@
+"""Raw outputs of whole models against ONNX Runtime: trained ones, and random-weight exports."""
+
+import numpy as np
+import pytest
+
+import networks
+import places
+from networks import assert_close, expected
+
+FUSED = {"conv", "pool", "attention", "decode", "best_rows"}
+
+needs_data = pytest.mark.skipif(
+    not (places.DATA / "models").is_dir(), reason="no models in TIERCEL_TEST_DATA"
+)
+
+
+def blotches(height, width):
+    coarse = networks.noise_images(height // 16, width // 16, count=1)
+    return coarse.repeat(16, 1).repeat(16, 2) // 2 + networks.noise_images(height, width, 1) // 2
+
+
+def match_rows(rows, reference):
+    """Rows whose scores nearly tie may swap, and the last few may be others."""
+    np.testing.assert_allclose(rows[:, 4], reference[:, 4], atol=1e-4)
+    sure = reference[: len(reference) * 9 // 10]
+    nearest = np.abs(rows[None] - sure[:, None]).max(2).argmin(1)
+    return rows[nearest], sure
+
+
+def compare(path, height, width, reference_path=None, tolerance=1e-4, **options):
+    images = blotches(height, width)
+    result = networks.run(path, images, **options)
+    scale = options.get("scale", (1 / 255,) * 3)
+    outputs, references = result.outputs, expected(reference_path or path, images, scale)
+    if result.steps["best_rows"] or result.steps["top_k"]:
+        outputs[0], references[0] = match_rows(outputs[0][0, 0], references[0][0, 0])
+    assert_close(outputs, references, tolerance)
+    if result.steps["decode"] and not result.steps["best_rows"]:
+        assert_close([outputs[0][:, :, 4:84]], [references[0][:, :, 4:84]], tolerance)
+    return result
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "height", "width", "options"),
+    [
+        ("yolov8n-seg", 480, 640, {}),
+        ("yolo11n-seg", 480, 640, {}),
+        ("yolo26n-seg", 640, 640, {}),
+        ("yolo26n", 640, 640, {"head": "plain"}),
+        ("yolov8n", 320, 320, {}),
+        ("yolo11n-pose", 640, 640, {}),
+        ("yolov5n-fp16", 640, 640, {"tolerance": 1e-2}),
+        ("yolox_nano", 416, 416, {"scale": (1, 1, 1)}),
+        ("shufflenet-v2", 224, 224, {}),
+    ],
+)
+def test_trained_model(name, height, width, options):
+    compare(places.shared_model(name), height, width, **options)
+
+
+@needs_data
+@pytest.mark.parametrize(("head", "arena_bytes"), [("dense", 23e6), ("demand", 15e6)])
+@pytest.mark.parametrize("name", ["yolov8n-seg", "yolo11n-seg", "yolo26n-seg", "yolo26n"])
+def test_plan_is_small_and_has_no_copies(name, head, arena_bytes):
+    path = places.shared_model(name)
+    result = networks.plan(path, head=head, precision="fp16", size="640x640")
+    assert set(result.steps) <= FUSED
+    assert result.steps["pool"] == 1
+    assert int(result.fact("arena")[0]) < arena_bytes
+    networks.plan(path, head=head, precision="fp16", size="96x64", check=True)
+
+
+@needs_data
+@pytest.mark.parametrize(("name", "rows"), [("yolov5n-fp16", 15120), ("yolox_nano", 5040)])
+def test_older_families_take_another_size(name, rows):
+    assert networks.plan(places.shared_model(name), size="640x384").fact("output") == [
+        f"1x{rows}x85"
+    ]
+
+
+@needs_data
+def test_quantised_model_is_refused():
+    message = networks.refusal(places.shared_model("yolo11n-seg_uint8"))
+    assert 'DynamicQuantizeLinear (node "images_QuantizeLinear")' in message
+
+
+@pytest.fixture
+def export(tmp_path):
+    pytest.importorskip("ultralytics")
+    import export_random
+
+    def make(name, size=128, **options):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.onnx"
+        return export_random.export(name, path, size, **options)
+
+    return make
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("yolov8n", {"opset": 11, "simplify": False}),
+        ("yolov9t", {}),
+        ("yolov10n", {"batch": 2}),
+        ("yolo11n-obb", {"half": True}),
+        ("yolo12n", {"dynamic": True, "simplify": False}),
+        ("yolo26n-pose", {}),
+    ],
+)
+def test_exported_architecture(name, options, export):
+    tolerance = 1e-2 if "half" in options else 1e-4
+    assert set(compare(export(name, **options), 128, 128, tolerance=tolerance).steps) <= FUSED
+
+
+@pytest.mark.slow
+def test_exported_classifier(export):
+    compare(export("yolo11n-cls"), 128, 128, tolerance=1e-6)
+
+
+@pytest.mark.slow
+def test_exported_nms_gives_way_to_ours_at_any_size(export):
+    path = export("yolo11n-seg", nms=True, conf=0.3, iou=0.6, max_det=50, agnostic_nms=True)
+    result = compare(path, 96, 160, reference_path=export("yolo11n-seg", (96, 160)))
+    assert result.fact("nms") == ["0.3", "0.6", "50", "1"]

@@ -1,0 +1,228 @@
+"""Each supported operator, alone or in a few nodes, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+import networks
+from networks import Graph, assert_close, expected, noise_images
+
+END = 2**63 - 1
+FLOAT, INT32, INT64, BOOL, HALF = 1, 6, 7, 9, 10
+
+
+def indices(g, x):
+    return g.Cast(g.Mul(x, 7.0), to=INT64)
+
+
+def number(g, x):
+    return g.Cast(x, to=FLOAT)
+
+
+def ranked(g, x, **attributes):
+    values, places = g.TopK(g.Reshape(x, [1, 10, -1]), [4], outputs=2, **attributes)
+    return [values, number(g, places)]
+
+
+def grid(g, x):
+    height = g.Gather(g.Shape(x), 2)
+    rows = g.Reshape(g.Range(0.0, number(g, height), 1.0), [-1, 1])
+    return g.Add(x, g.Add(rows, g.ConstantOfShape(g.Shape(x, start=-2))))
+
+
+def assigned(g, x):
+    places = np.array([[[0, 7], [0, 2], [0, -1]]])
+    return g.ScatterND(x, places, g.Slice(g.Neg(x), [0], [3], [1]))
+
+
+def resized(**attributes):
+    return lambda g, x: [
+        g.Resize(x, None, None, [1, 10, 31, 7], **attributes),
+        g.Resize(x, None, [1.0, 1.0, 3.0, 2.5], **attributes),
+    ]
+
+
+def pooled(kind, **attributes):
+    return lambda g, x: getattr(g, kind)(x, kernel_shape=[3, 2], **attributes)
+
+
+def padded(mode):
+    return lambda g, x: g.conv(g.Pad(x, [0, 0, 2, 1, 0, 0, 3, 0], mode=mode), 8, 3)
+
+
+def applied(*kinds):
+    return lambda g, x: [getattr(g, kind)(x) for kind in kinds]
+
+
+def combined(*kinds):
+    def build(g, x):
+        others = [g.conv(x, 10), g.noise(10, 1, 1), g.noise(16), 0.75]
+        pairs = [pair for y in others for pair in ((x, y), (y, x))]
+        return [g.Sum(*(number(g, getattr(g, kind)(*pair)) for pair in pairs)) for kind in kinds]
+
+    return build
+
+
+def reduced(kind):
+    def build(g, x):
+        reduce = getattr(g, kind)
+        return [reduce(x, [1]), reduce(x, [-1, 1], keepdims=0), reduce(x, [2, 3]), reduce(x)]
+
+    return build
+
+
+# x is a convolution's output, of 1 x 10 x 12 x 16.
+CASES = {
+    "activations": applied("Relu", "LeakyRelu", "HardSigmoid", "HardSwish", "Mish", "Gelu"),
+    "functions": applied("Sigmoid", "Tanh", "Exp", "Softplus", "Erf", "Abs", "Sin", "Cos"),
+    "rounding": applied("Floor", "Ceil", "Neg", "Identity", "Dropout"),
+    "positive": lambda g, x: applied("Log", "Sqrt", "Reciprocal")(g, g.Add(g.Abs(x), 0.5)),
+    "parameters": lambda g, x: [
+        g.Clip(x, -0.5, 0.25),
+        g.Clip(x, None, 0.1),
+        g.PRelu(x, g.noise(10, 1, 1)),
+        g.Gelu(x, approximate="tanh"),
+        g.Pow(x, 3.0),
+        g.Div(1.5, g.Exp(g.Div(x, 3.0))),
+    ],
+    "arithmetic": combined("Add", "Sub", "Mul", "Min", "Max"),
+    "comparisons": combined("Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
+    "logic": lambda g, x: [
+        g.Where(g.And(g.Less(x, 0.5), g.Not(g.Less(x, 0.0))), x, g.noise(16)),
+        number(g, g.Or(g.Equal(indices(g, x), 1), g.Cast(g.Relu(x), to=BOOL))),
+    ],
+    "integers": lambda g, x: [
+        number(g, g.Div(indices(g, x), -3)),
+        number(g, g.Mod(indices(g, x), 3)),
+        number(g, g.Mod(indices(g, x), 3, fmod=1)),
+        number(g, g.Cast(indices(g, x), to=INT32)),
+    ],
+    "convolutions": lambda g, x: [
+        g.conv(x, 7, 3, stride=2),
+        g.conv(x, 6, 3, groups=2),
+        g.conv(x, 10, 5, groups=10),
+        g.conv(x, 20, 3, groups=10),
+        g.conv(x, 8, 3, dilations=[2, 3], pads=[0, 1, 2, 3]),
+        g.conv(x, 8, 4, stride=3, auto_pad="SAME_UPPER"),
+        g.conv(x, 8, 2, auto_pad="SAME_LOWER"),
+        g.conv(g.input, 6, 3, groups=3),
+    ],
+    "transposed": lambda g, x: [
+        g.transposed(x, 8),
+        g.transposed(x, 5, 4, pads=[1, 1, 1, 1]),
+        g.transposed(x, 6, 3, groups=2, pads=[1, 0, 1, 2], output_padding=[1, 0]),
+        g.transposed(x, 4, 2, stride=3),
+        g.transposed(x, 4, 3, stride=1, dilations=[2, 2], pads=[3, 0, 0, 1]),
+        g.transposed(x, 4, 3, auto_pad="SAME_UPPER"),
+    ],
+    "max pool": pooled("MaxPool", strides=[2, 3], pads=[1, 0, 1, 1]),
+    "max pool, rounded up": pooled("MaxPool", strides=[2, 3], ceil_mode=1),
+    "max pool, dilated": pooled("MaxPool", dilations=[2, 2]),
+    "mean pool": pooled("AveragePool", pads=[1, 1, 1, 1]),
+    "mean pool, padded": pooled("AveragePool", pads=[1, 1, 1, 1], count_include_pad=1),
+    "mean pool, rounded up": pooled("AveragePool", strides=[2, 2], ceil_mode=1),
+    "global pools": applied("GlobalAveragePool", "GlobalMaxPool"),
+    "nearest": resized(),
+    "nearest, floor": resized(coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
+    "nearest, ceil": resized(nearest_mode="ceil"),
+    "linear": resized(mode="linear"),
+    "linear, corners": resized(mode="linear", coordinate_transformation_mode="align_corners"),
+    "linear, pytorch": resized(mode="linear", coordinate_transformation_mode="pytorch_half_pixel"),
+    "pad with zeros": padded("constant"),
+    "pad by reflection": padded("reflect"),
+    "pad with the edge": padded("edge"),
+    "pad and crop": lambda g, x: g.Pad(x, [1, -2, 2, 3], 0.5, [1, 3]),
+    "slices": lambda g, x: [
+        g.conv(g.sized(g.Slice(x, [1, -9], [8, END], [1, 3], [1, 2]), 7), 8, 3),
+        g.conv(g.Slice(x, [-1], [-END], [2], [-1]), 8, 3),
+        g.conv(g.Slice(x, [1, 2], [9, 11], [2, 3], [3, 1]), 8, 3),
+        g.Concat(x, g.Slice(x, [5], [5], [1]), axis=1),
+        *g.Split(x, axis=1, outputs=3, num_outputs=3),
+    ],
+    "shapes": lambda g, x: [
+        g.Flatten(x, axis=2),
+        g.Unsqueeze(g.Squeeze(x, [0]), [-1, 1]),
+        g.Transpose(x),
+        g.conv(g.Transpose(x, perm=[0, 1, 3, 2]), 8, 3),
+        g.conv(g.sized(g.Reshape(x, [0, 20, -1, 8]), 20), 8, 3),
+        g.Reshape(g.Transpose(g.Reshape(x, [1, 2, 5, 12, 16]), perm=[0, 2, 1, 3, 4]), [1, 10, -1]),
+    ],
+    "repeats": lambda g, x: [
+        g.Tile(x, [1, 2, 1, 3]),
+        g.conv(g.Expand(g.GlobalAveragePool(x), [1, 1, 4, 5]), 8, 3),
+        g.conv(g.Concat(x, g.Exp(x), x, axis=2), 8, 3),
+        g.conv(g.sized(g.Concat(x, g.noise(1, 2, 12, 16), axis=1), 12), 8),
+    ],
+    "gathers": lambda g, x: [
+        g.Gather(x, -2, axis=1),
+        g.Gather(x, [[3, 1], [-1, 3]], axis=2),
+        g.Gather(g.noise(64, 2), indices(g, x)),
+        g.GatherElements(x, g.ArgMax(x, axis=1), axis=1),
+        g.GatherElements(x, [[[[1, 0], [2, -1]]]], axis=3),
+    ],
+    "assignment": assigned,
+    "shape arithmetic": grid,
+    "sum": reduced("ReduceSum"),
+    "mean": reduced("ReduceMean"),
+    "largest": reduced("ReduceMax"),
+    "smallest": reduced("ReduceMin"),
+    "top k": ranked,
+    "bottom k": lambda g, x: ranked(g, x, axis=1, largest=0),
+    "softmax": lambda g, x: [g.Softmax(x), g.Softmax(x, axis=1)],
+    "products": lambda g, x: [
+        g.MatMul(x, g.noise(16, 5)),
+        g.MatMul(x, g.Transpose(x, perm=[0, 1, 3, 2])),
+        g.MatMul(g.noise(12), x),
+        g.MatMul(x, g.noise(16)),
+        g.Gemm(g.Flatten(x), g.noise(7, 1920), g.noise(7), transB=1, alpha=0.5, beta=2.0),
+    ],
+    "normalisation": lambda g, x: [
+        g.BatchNormalization(x, g.noise(10), g.noise(10), g.noise(10), np.exp(g.noise(10))),
+        g.LayerNormalization(x, g.noise(16), g.noise(16)),
+        g.LayerNormalization(x, g.noise(12, 16), axis=2),
+    ],
+    "folded constants": lambda g, x: [
+        g.Add(x, g.Softmax(g.MatMul(g.noise(12, 3), g.Transpose(g.noise(16, 3))), axis=0)),
+        g.Mul(x, g.ReduceMean(g.TopK(g.noise(16, 9), [3], outputs=2)[0], [1], keepdims=0)),
+        g.conv(g.sized(g.Identity(g.noise(1, 4, 5, 5)), 4), 8, 3),
+        g.Constant(value_floats=[1.0, 2.0]),
+    ],
+}
+
+
+def compare(graph, outputs, folder, **options):
+    path = graph.save(folder / "model.onnx", outputs)
+    images = noise_images(*graph.shape[2:])
+    assert_close(networks.run(path, images, **options).outputs, expected(path, images))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_operator(case, tmp_path):
+    g = Graph(opset=20)
+    compare(g, CASES[case](g, g.conv(g.input, 10, 3)), tmp_path)
+
+
+@pytest.mark.parametrize("opset", [11, 12])
+def test_attributes_of_old_opsets(opset, tmp_path):
+    g = Graph(opset=opset)
+    x = g.conv(g.input, 10, 3)
+    outputs = [
+        g.Softmax(x, axis=2),
+        g.ReduceSum(x, axes=[1, 2]),
+        g.Unsqueeze(g.Squeeze(x, axes=[0]), axes=[2]),
+        g.Resize(x, np.zeros(0), np.zeros(0), [1, 10, 24, 32]),
+        *g.Split(x, axis=1, split=[3, 7], outputs=2),
+    ]
+    compare(g, outputs, tmp_path)
+
+
+def test_static_batch_runs_one_sample_at_a_time(tmp_path):
+    g = Graph(opset=22, batch=3)
+    x = g.conv(g.input, 10, 3)
+    sides = g.Concat(g.Shape(x, end=1), [-1, 4], axis=0)
+    outputs = [
+        g.Add(g.Reshape(x, [3, 10, -1]), np.tile(g.noise(1, 10, 1), (3, 1, 1))),
+        g.Reshape(g.Softmax(g.Reshape(x, [6, 5, -1])), sides),
+        g.Resize(x, None, None, [3, 10, 24, 32]),
+        g.Concat(g.Flatten(x), g.ConstantOfShape([3, 2]), axis=1),
+    ]
+    compare(g, outputs, tmp_path)
