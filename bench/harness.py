@@ -125,7 +125,10 @@ class Bench:
 
     def time_network(self, *words: object) -> Figures:
         steps = [] if self.arguments.steps else ["--no-steps"]
-        return self.tiercel("bench", "--json", "--seconds", 0.3, *steps, *words).figures()
+        figures = self.tiercel("bench", "--json", "--seconds", 0.3, *steps, *words).figures()
+        return {
+            key: value for key, value in figures.items() if key not in ("model", "device", "dense")
+        }
 
     def start_peer(self, job: str, **settings: object) -> subprocess.Popen[str]:
         text = json.dumps({"device": self.arguments.device} | settings, default=str)

@@ -63,6 +63,11 @@ def parse_rows(names: list[str]) -> tuple[list[Row], bool]:
     return list(dict.fromkeys(rows + [PHOTOS_PEER] * ("photos" in names))), "photos" in names
 
 
+def logit(scores: np.ndarray) -> np.ndarray:
+    scores = scores.clip(1e-6, 1 - 1e-6)
+    return np.log(scores / (1 - scores))
+
+
 class Race:
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
@@ -117,9 +122,11 @@ class Race:
         words = ["--device", device, "--precision", "fp32" if device == "cpu" else "fp16"]
         with self.our_turn():
             self.bench.tool("run_network", path, *words, "--input", pixels, "--output", raw)
-        errors = np.abs(np.fromfile(raw, np.float32, theirs.size).reshape(theirs.shape) - theirs)
-        boxes, scores = errors[:4].max(axis=0), errors[4:].max(axis=0)
-        figures: Figures = {"highest_score": float(theirs[4:].max())}
+        ours = np.fromfile(raw, np.float32, theirs.size).reshape(theirs.shape)
+        boxes = np.abs(ours - theirs)[:4].max(axis=0)
+        # Random weights give tiny scores, so each error is scaled to what it would be at 0.5.
+        scores = np.abs(logit(ours[4:]) - logit(theirs[4:])).max(axis=0) / 4
+        figures: Figures = {}
         for name, percentile, limit in [("p99", 99, FP16_MOST), ("worst", 100, FP16_EVERY)]:
             box, score = (float(np.percentile(values, percentile)) for values in (boxes, scores))
             figures |= {f"{name}_pixels": box, f"{name}_score": score}

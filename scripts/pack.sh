@@ -26,7 +26,9 @@ add_libraries() {
     local library
     for library in $(needed_libraries); do
         install -m 644 "$library" "$root/lib"
-        add_licence_of_package "$(dpkg-query -S "*/$(basename "$(realpath "$library")")" | sed 's/:.*//; q')"
+        # A package lists the file under /lib or /usr/lib, which are one folder.
+        library=$(realpath "$library")
+        add_licence_of_package "$(dpkg-query -S "*${library#/usr}" | sed -n '1s/:.*//p')"
     done
 }
 
