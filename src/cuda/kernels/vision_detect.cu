@@ -1,11 +1,10 @@
 // Sorting, decoding and NMS, with one block for each pass. The block takes the candidates a chunk
 // at a time, best first, and stops once it has kept enough: most of a long list is never sorted.
-#include "cuda/vision.h"
+#include "cuda/kernels/vision.cuh"
 #include "device/store.h"
 
 namespace {
 
-constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr int CHUNK = 512; // candidates, and threads
 constexpr int WARPS = CHUNK / 32;
 constexpr tc_key NO_CEILING = tc_key{0x7f800001} << 32; // above an infinite score
@@ -223,7 +222,5 @@ __global__ void __launch_bounds__(CHUNK) detect(const __grid_constant__ tc_detec
 
 tiercel_status tc_cuda_detect(tc_device *device, tc_queue *queue, const tc_detect_job *job,
                               tiercel_error *error) {
-    TC_TRY(tc_cuda_enter(device, error));
-    detect<<<job->count, CHUNK, 0, tc_cuda_stream(queue)>>>(*job);
-    return tc_cuda_launched("detect", error);
+    return launch(device, queue, "detect", detect, {dim3(job->count), dim3(CHUNK)}, error, *job);
 }

@@ -1,5 +1,5 @@
 // Duplicate removal, with one block for each scene. The algorithm is the CPU's, in math/merge.h.
-#include "cuda/vision.h"
+#include "cuda/kernels/vision.cuh"
 #include "math/merge.h"
 
 namespace {
@@ -14,7 +14,6 @@ __global__ void __launch_bounds__(THREADS) merge(const __grid_constant__ tc_merg
 
 tiercel_status tc_cuda_merge(tc_device *device, tc_queue *queue, const tc_merge_job *job,
                              tiercel_error *error) {
-    TC_TRY(tc_cuda_enter(device, error));
-    merge<<<job->scene_count, THREADS, 0, tc_cuda_stream(queue)>>>(*job);
-    return tc_cuda_launched("merge", error);
+    return launch(device, queue, "merge", merge, {dim3(job->scene_count), dim3(THREADS)}, error,
+                  *job);
 }

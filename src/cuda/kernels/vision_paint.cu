@@ -1,10 +1,9 @@
 // Masks at the frame's resolution, one bit a pixel and only under the boxes. A warp takes a tile:
 // it computes the few logits under it once, then each lane walks down a column and fills a word.
-#include "cuda/vision.h"
+#include "cuda/kernels/vision.cuh"
 
 namespace {
 
-constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr int WARPS = 4;
 constexpr int BLOCKS_PER_PROCESSOR = 8;
 constexpr int USUAL_PATCH = 400; // logits; a tile's fit unless the frame is nearly as small as they
@@ -144,7 +143,6 @@ bool is_packed(const tc_tensor &prototypes) {
 
 tiercel_status tc_cuda_paint(tc_device *device, tc_queue *queue, const tc_detect_job *job,
                              tiercel_error *error) {
-    TC_TRY(tc_cuda_enter(device, error));
     const tc_tensor &prototypes = job->predictions.prototypes;
     // Two whole rows always fit, however small the frame.
     const Painting painting = {
@@ -154,6 +152,6 @@ tiercel_status tc_cuda_paint(tc_device *device, tc_queue *queue, const tc_detect
     const int warp_bytes = (painting.coefficient_room + painting.patch_room) * sizeof(float);
     const int warps = tc_clamp(MOST_SHARED_BYTES / warp_bytes, 1, WARPS);
     const int blocks = device->processors * tc_min(2 * job->count, BLOCKS_PER_PROCESSOR);
-    paint<<<blocks, dim3(32, warps), warps * warp_bytes, tc_cuda_stream(queue)>>>(*job, painting);
-    return tc_cuda_launched("paint", error);
+    const Shape shape = {dim3(blocks), dim3(32, warps), size_t(warps * warp_bytes)};
+    return launch(device, queue, "paint", paint, shape, error, *job, painting);
 }

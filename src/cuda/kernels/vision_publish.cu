@@ -1,11 +1,10 @@
 // Run-length encoding, and the way back to the host. A block takes an object. Its edges are found
 // in device memory, so that the runs cross the bus in whole lines.
-#include "cuda/vision.h"
+#include "cuda/kernels/vision.cuh"
 #include "device/store.h"
 
 namespace {
 
-constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr int THREADS = 512;
 constexpr int BLOCKS_PER_PROCESSOR = 2;
 
@@ -80,8 +79,6 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR)
 
 tiercel_status tc_cuda_publish(tc_device *device, tc_queue *queue, const tc_detection_store *store,
                                tiercel_error *error) {
-    TC_TRY(tc_cuda_enter(device, error));
-    publish<<<device->processors * BLOCKS_PER_PROCESSOR, THREADS, 0, tc_cuda_stream(queue)>>>(
-        *store);
-    return tc_cuda_launched("publish", error);
+    const Shape shape = {dim3(device->processors * BLOCKS_PER_PROCESSOR), dim3(THREADS)};
+    return launch(device, queue, "publish", publish, shape, error, *store);
 }

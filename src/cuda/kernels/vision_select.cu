@@ -1,10 +1,9 @@
 // Finds the anchors that pass the confidence threshold, and a classifier's best classes.
-#include "cuda/vision.h"
+#include "cuda/kernels/vision.cuh"
 #include "device/store.h"
 
 namespace {
 
-constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr int THREADS = 256;
 constexpr int LOADS = 4; // in flight in each thread
 
@@ -139,7 +138,8 @@ __global__ void rank_classes(const __grid_constant__ tc_classify_job job) {
     tc_rank_classes(&job, blockIdx.x);
 }
 
-void launch_head(const tc_detect_job &job, cudaStream_t stream) {
+tiercel_status launch_head(tc_device *device, tc_queue *queue, const tc_detect_job &job,
+                           tiercel_error *error) {
     const tc_predictions &from = job.predictions;
     const tc_dtype type = from.levels[0].classes.layout.type;
     HeadScan scan = {};
@@ -152,28 +152,25 @@ void launch_head(const tc_detect_job &job, cudaStream_t stream) {
         blocks += tc_ceil_div(dims[TC_Y] * dims[TC_X] * scan.groups, THREADS * LOADS);
     }
     const auto kernel = type == TC_F16 ? select_in_head<__half> : select_in_head<float>;
-    kernel<<<dim3(blocks, job.count), THREADS, 0, stream>>>(job, scan);
+    return launch(device, queue, "select", kernel, {dim3(blocks, job.count), dim3(THREADS)}, error,
+                  job, scan);
 }
 
 } // namespace
 
 tiercel_status tc_cuda_select(tc_device *device, tc_queue *queue, const tc_detect_job *job,
                               tiercel_error *error) {
-    TC_TRY(tc_cuda_enter(device, error));
     const tc_predictions &from = job->predictions;
-    if (from.kind == TC_PREDICTION_HEAD) {
-        launch_head(*job, tc_cuda_stream(queue));
-    } else {
-        const int lanes = from.table.layout.strides[0] == 1 ? 1 : 8;
-        const dim3 grid(tc_ceil_div(from.anchor_count, THREADS / lanes), job->count);
-        select_in_table<<<grid, THREADS, 0, tc_cuda_stream(queue)>>>(*job, lanes);
-    }
-    return tc_cuda_launched("select", error);
+    if (from.kind == TC_PREDICTION_HEAD)
+        return launch_head(device, queue, *job, error);
+    const int lanes = from.table.layout.strides[0] == 1 ? 1 : 8;
+    const dim3 grid(tc_ceil_div(from.anchor_count, THREADS / lanes), job->count);
+    return launch(device, queue, "select", select_in_table, {grid, dim3(THREADS)}, error, *job,
+                  lanes);
 }
 
 tiercel_status tc_cuda_classify(tc_device *device, tc_queue *queue, const tc_classify_job *job,
                                 tiercel_error *error) {
-    TC_TRY(tc_cuda_enter(device, error));
-    rank_classes<<<job->count, 32, 0, tc_cuda_stream(queue)>>>(*job);
-    return tc_cuda_launched("classify", error);
+    return launch(device, queue, "classify", rank_classes, {dim3(job->count), dim3(32)}, error,
+                  *job);
 }
