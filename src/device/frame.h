@@ -2,11 +2,11 @@
 #ifndef TC_DEVICE_FRAME_H
 #define TC_DEVICE_FRAME_H
 
-#include "device/device.h"
-#include "math/picture.h"
+#include "device/warp.h"
 
 typedef struct tc_frame {
     tc_picture picture;
+    tc_rect region;   /* the part of the upright picture to look at, within it; width 0: all */
     tc_event *ready;  /* queues wait for it before they read the pixels; NULL: no need */
     int64_t index;    /* from 0 within its source */
     double time;      /* seconds since the source's first frame */

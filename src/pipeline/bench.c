@@ -145,7 +145,7 @@ static tiercel_status run_analyzer(bench *b, tc_analyzer_options analyzer,
     TC_TRY(tc_analyzer_open(&b->analyzer, b->device, &analyzer, error));
     b->batch = TC_MAX_BATCH;
     for (int32_t i = 0; i < b->frame_count; i++) {
-        const int32_t fit = tc_analyzer_frames_that_fit(b->analyzer, &b->frames[i]->picture);
+        const int32_t fit = tc_analyzer_frames_that_fit(b->analyzer, b->frames[i]);
         b->batch = fit < b->batch ? fit : b->batch;
     }
     report->frames = b->batch;

@@ -16,7 +16,7 @@ static bool is_full(const tc_lane *lane) {
 }
 
 void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame) {
-    const int32_t fit = tc_analyzer_frames_that_fit(lane->analyzer, &frame->picture);
+    const int32_t fit = tc_analyzer_frames_that_fit(lane->analyzer, frame);
     job->frame = frame;
     job->share = (TC_WHOLE_BATCH + fit - 1) / fit;
     job->result.frame = frame->index;

@@ -112,16 +112,25 @@ void tc_analyzer_close(tc_analyzer *analyzer) {
     tc_free(analyzer);
 }
 
-static tc_rect whole_of(const tc_picture *picture) {
-    return (tc_rect){0, 0, tc_upright_width(picture), tc_upright_height(picture)};
+/* Runs count a frame's pixels in 32 bits. */
+static bool is_too_large(const tc_frame *frame) {
+    return (int64_t)frame->picture.width * frame->picture.height > UINT32_MAX;
 }
 
-int32_t tc_analyzer_frames_that_fit(const tc_analyzer *analyzer, const tc_picture *picture) {
+static tc_rect region_of(const tc_frame *frame) {
+    const tc_rect whole = {0, 0, tc_upright_width(&frame->picture),
+                           tc_upright_height(&frame->picture)};
+    if (is_too_large(frame))
+        return (tc_rect){0};
+    return frame->region.width ? frame->region : whole;
+}
+
+int32_t tc_analyzer_frames_that_fit(const tc_analyzer *analyzer, const tc_frame *frame) {
     const tc_group *group = &analyzer->groups[0];
     int32_t wanted = 1, allowed = tc_analyzer_max_frames(analyzer);
     for (int32_t i = 0; i < group->runner_count; i++) {
         const tc_runner *runner = group->runners[i];
-        const int32_t passes = tc_max(tc_count_passes(runner, whole_of(picture), NULL), 1);
+        const int32_t passes = tc_max(tc_count_passes(runner, region_of(frame), NULL), 1);
         wanted =
             tc_max(wanted, tc_min(runner->batch, LEAST_SLICED_BATCHES * runner->batch / passes));
         allowed = tc_min(allowed, MOST_SLICED_BATCHES * runner->batch / passes);
@@ -137,18 +146,12 @@ int32_t tc_analyzer_max_frames(const tc_analyzer *analyzer) {
     return most;
 }
 
-/* Runs count a frame's pixels in 32 bits. */
-static bool is_too_large(const tc_frame *frame) {
-    return (int64_t)frame->picture.width * frame->picture.height > UINT32_MAX;
-}
-
 tiercel_status tc_analyzer_enqueue(tc_analyzer *analyzer, int32_t slot, tc_frame *const *frames,
                                    int32_t count, tiercel_error *error) {
     tc_round *round = &analyzer->rounds[slot];
     TC_TRY(tc_round_resize(round, count, error));
     for (int32_t i = 0; i < count; i++)
-        round->subjects[i] = (tc_subject){
-            frames[i], is_too_large(frames[i]) ? (tc_rect){0} : whole_of(&frames[i]->picture)};
+        round->subjects[i] = (tc_subject){frames[i], region_of(frames[i])};
     return tc_round_start(round, error);
 }
 

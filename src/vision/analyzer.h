@@ -78,7 +78,7 @@ tiercel_status tc_analyzer_open(tc_analyzer **opened, tc_device *device,
 void tc_analyzer_close(tc_analyzer *analyzer);
 
 /* How many frames like this one fill a batch: at least 1, and at most the next function's value. */
-int32_t tc_analyzer_frames_that_fit(const tc_analyzer *analyzer, const tc_picture *picture);
+int32_t tc_analyzer_frames_that_fit(const tc_analyzer *analyzer, const tc_frame *frame);
 int32_t tc_analyzer_max_frames(const tc_analyzer *analyzer);
 
 /*

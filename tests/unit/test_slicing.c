@@ -203,6 +203,22 @@ static void keypoints_and_corners_survive_slicing(void **state) {
     }
 }
 
+static void a_region_is_sliced_in_the_frames_pixels(void **state) {
+    const lattice at = {400, 300, 20, 15};
+    const script made = finder(TC_TASK_SEGMENT, 128);
+    const tc_model_use use = sliced(&made);
+    const tc_analyzer_options options = options_for(&use, 1, TC_MERGE_SEAMS);
+    tc_frame frame = make_lattice(device_of(state), at);
+    tc_findings found;
+    frame.region = (tc_rect){60, 100, 200, 140};
+    analyze_frames(device_of(state), &options, &frame, 1, 1, &found);
+    assert_int_equal(found.object_count, 70);
+    for (int32_t i = 0; i < 70; i++)
+        assert_is_rectangle(&found.objects[i], at, (5 + i / 10) * at.across + 3 + i % 10);
+    tc_free(found.storage);
+    free_frame(device_of(state), &frame);
+}
+
 static void too_many_slices_are_refused(void **state) {
     const script made = finder(TC_TASK_DETECT, 32);
     tc_model_use use = sliced(&made);
@@ -260,6 +276,7 @@ int main(int count, char **arguments) {
         ON_BOTH(seams_unite_objects_larger_than_a_slice),
         ON_BOTH(an_8k_frame_with_5000_objects),
         ON_BOTH(keypoints_and_corners_survive_slicing),
+        ON_BOTH(a_region_is_sliced_in_the_frames_pixels),
         ON_BOTH(too_many_slices_are_refused),
         ON_BOTH(models_merge_by_name),
         ON_BOTH(models_run_on_crops),
