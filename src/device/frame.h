@@ -2,7 +2,8 @@
 #ifndef TC_DEVICE_FRAME_H
 #define TC_DEVICE_FRAME_H
 
-#include "device/warp.h"
+#include "device/device.h"
+#include "math/picture.h"
 
 typedef struct tc_frame {
     tc_picture picture;

@@ -10,10 +10,6 @@
 extern "C" {
 #endif
 
-typedef struct tc_rect {
-    int32_t x, y, width, height;
-} tc_rect;
-
 typedef enum tc_filter {
     TC_FILTER_LINEAR,      /* bit-exact with OpenCV's INTER_LINEAR */
     TC_FILTER_ANTIALIASED, /* bit-exact with Pillow's BILINEAR */

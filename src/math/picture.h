@@ -7,6 +7,10 @@
 #include "math/scalar.h"
 
 /* No plane spans more than INT32_MAX bytes. */
+typedef struct tc_rect {
+    int32_t x, y, width, height;
+} tc_rect;
+
 typedef struct tc_picture {
     const uint8_t *planes[3];
     int32_t pitches[3];
