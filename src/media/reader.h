@@ -51,4 +51,11 @@ static inline int64_t tc_delivered_frames(int64_t count, const tc_source_options
     return (all - 1) / options->every + 1;
 }
 
+/* The same within `max_frames`, for sizing the work: INT32_MAX where there is no telling. */
+static inline int32_t tc_frames_wanted(int64_t count, const tc_source_options *options) {
+    const int64_t all = tc_delivered_frames(count, options), most = options->max_frames;
+    const int64_t wanted = all > 0 && (most <= 0 || all < most) ? all : most;
+    return wanted > 0 && wanted < INT32_MAX ? (int32_t)wanted : INT32_MAX;
+}
+
 #endif

@@ -43,21 +43,17 @@ static int32_t claim_extra_lanes(video *self, int32_t wanted, int32_t limit) {
     return self->claimed_lanes;
 }
 
-static int64_t frames_to_decode(const video *self) {
-    const tc_source_options *options = self->setup.options;
-    const double in_file = (double)self->decoding.stream->frame_count * (double)options->loops;
-    const double asked = (double)options->max_frames * (double)options->every;
-    return (int64_t)fmin(fmin(in_file > 0 ? in_file : 1e9, asked > 0 ? asked : 1e9), 1e9);
-}
-
 /* One lane more than the GPU has decoders keeps them busy while a lane parses or waits. */
 static int32_t choose_lanes(video *self) {
-    if (!tc_bitstream_understands(self->decoding.stream->parameters->codec_id))
+    const tc_source_options *options = self->setup.options;
+    const tc_stream *stream = self->decoding.stream;
+    if (!tc_bitstream_understands(stream->parameters->codec_id))
         return 1;
-    if (self->setup.options->decoders > 0)
-        return tc_min(self->setup.options->decoders, TC_MAX_LANES);
+    if (options->decoders > 0)
+        return tc_min(options->decoders, TC_MAX_LANES);
     const int32_t limit = tc_min(self->decoding.units, TC_MAX_LANES - 1);
-    const int32_t paid_for = (int32_t)(frames_to_decode(self) / FRAMES_THAT_PAY_FOR_A_DECODER);
+    const double frames = (double)options->every * tc_frames_wanted(stream->frame_count, options);
+    const int32_t paid_for = (int32_t)fmin(frames / FRAMES_THAT_PAY_FOR_A_DECODER, TC_MAX_LANES);
     return 1 + claim_extra_lanes(self, tc_clamp(paid_for - 1, 0, limit), limit);
 }
 

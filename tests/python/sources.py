@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -58,7 +59,7 @@ def read(path, stdin=None, piped=None, cwd=None, **options):
     errors = [line for line in lines if line.startswith("error: ")]
     assert len(notices) + len(errors) == len(lines), lines
     assert done.returncode == bool(errors)
-    return Reading(frames, split_pictures(data, frames), notices, errors)
+    return Reading(frames, split_pictures(data, frames[: options.get("pictures")]), notices, errors)
 
 
 def ffmpeg(*arguments, piped=None):
@@ -79,3 +80,11 @@ def make_clip(path, encoding=X264, frames=20, size="192x144"):
 def has_gpu():
     done = subprocess.run(command("/dev/null", cuda=1), capture_output=True, text=True)
     return "/dev/null" in done.stderr
+
+
+def on_gpu():
+    """Options for `read`. Without a GPU the test is skipped."""
+    if not has_gpu():
+        assert "TIERCEL_REQUIRE_GPU" not in os.environ, "there is no GPU"
+        pytest.skip("needs a GPU")
+    return {"cuda": 1}

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from places import DATA
-from sources import make_clip, read
+from sources import make_clip, on_gpu, read
 
 
 def photo(seed=0, size=(67, 45)):
@@ -229,3 +229,22 @@ def test_faults_in_lists(tmp_path):
     path.write_text("rtsp://user:secret@127.0.0.1/camera")
     [error] = read(path).errors
     assert "only files and folders" in error and "secret" not in error
+
+
+def test_a_long_folder_of_large_jpegs_on_the_gpu(tmp_path):
+    """nvJPEG takes the plain ones where it is installed, and must keep order and orientation."""
+    gpu = on_gpu()
+    large = [photo(seed, (901, 603)) for seed in range(12)]
+    for n in range(8):
+        large[n].save(tmp_path / f"{n}.jpg", exif=turned(n + 1), subsampling=n % 3)
+    large[8].save(tmp_path / "8.jpg", progressive=True)
+    large[9].convert("L").save(tmp_path / "9.jpg")
+    large[10].save(tmp_path / "10.png")
+    photo().save(tmp_path / "11.jpg")
+    files = sorted(tmp_path.iterdir())
+    (tmp_path / "list.txt").write_text("\n".join(file.name for file in files * 84))
+    reading = read(tmp_path / "list.txt", pictures=len(files), **gpu)
+    assert names(reading) == [file.name for file in files] * 84
+    assert reading.each("checksum") == reading.each("checksum")[: len(files)] * 84
+    for file, picture in zip(files, reading.pictures):
+        assert difference(picture, by_opencv(file)).max() <= 2, file.name

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from places import BUILD, DATA
-from sources import X264, X265, ffmpeg, has_gpu, make_clip, read
+from sources import X264, X265, ffmpeg, make_clip, on_gpu, read
 
 VP9 = "-c:v libvpx-vp9 -deadline realtime -cpu-used 8"
 SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
@@ -20,11 +20,7 @@ SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627,
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     """Options for `read`."""
-    if request.param == "cuda" and not has_gpu():
-        if "TIERCEL_REQUIRE_GPU" in os.environ:
-            pytest.fail("no GPU")
-        pytest.skip("needs a GPU")
-    return {"cuda": int(request.param == "cuda")}
+    return on_gpu() if request.param == "cuda" else {}
 
 
 def exact_rgb(path, layout, width, height, matrix="bt601", full=False):
@@ -233,11 +229,10 @@ def test_a_real_open_gop_file_in_parallel(device):
 
 
 def test_a_clip_too_wide_for_the_gpu_is_decoded_in_software(tmp_path):
-    if not has_gpu():
-        pytest.skip("needs a GPU")
+    gpu = on_gpu()
     make_clip(tmp_path / "a.mp4", frames=3, size="8208x64")
     make_clip(tmp_path / "b.mp4", frames=3)
-    reading = read(tmp_path, cuda=1)
+    reading = read(tmp_path, **gpu)
     [notice] = reading.notices
     assert "a.mp4: decoding in software" in notice and reading.frames == read(tmp_path).frames
 

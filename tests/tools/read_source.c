@@ -4,8 +4,8 @@
  *
  * usage: read_source PATH [NAME=VALUE...]
  *
- * The names are those of tc_source_options, and: cuda=1; pixels=FILE, which gets every frame as
- * upright RGB; pause=SECONDS after the first frame.
+ * The names are those of tc_source_options, and: cuda=1; pixels=FILE, which gets the frames as
+ * upright RGB, or only the first few with pictures=N; pause=SECONDS after the first frame.
  * SIGTERM interrupts the source.
  */
 #include <pthread.h>
@@ -77,6 +77,7 @@ static tiercel_status report(tc_frame_pool *pool, const tc_frame *frame, const c
 static bool read_frames(tc_source *source, tc_frame_pool *pool) {
     FILE *pixels = text_option("pixels") ? fopen(text_option("pixels"), "wb") : NULL;
     unsigned pause = (unsigned)option("pause");
+    int64_t pictures = option("pictures") ? option("pictures") : INT64_MAX;
     bool failed = false;
     tiercel_error error;
     tiercel_status status;
@@ -84,7 +85,7 @@ static bool read_frames(tc_source *source, tc_frame_pool *pool) {
     const char *name;
     while ((status = tc_source_read(source, &frame, &name, &error)) != TIERCEL_END) {
         if (status == TIERCEL_OK) {
-            status = report(pool, frame, name, pixels, &error);
+            status = report(pool, frame, name, pictures-- > 0 ? pixels : NULL, &error);
             frame->release(frame);
         }
         if (status != TIERCEL_OK)

@@ -13,6 +13,7 @@
 #include "media/source.h"
 #include "media/transfer.h"
 #include "media/video_writer.h"
+#include "output/image_file.h"
 #include "support/testing.h"
 
 enum {
@@ -20,6 +21,7 @@ enum {
     HEIGHT = 144,
     FRAMES = 100,
     CAMERAS = 50,
+    IMAGES = 1000,
 };
 
 static char clip[] = "/tmp/tiercel clip:%d-XXXXXX";
@@ -200,12 +202,16 @@ static void count_notice(void *user, const char *message) {
     notices->count += strstr(message, notices->words) != NULL;
 }
 
-static void software_takes_over_without_the_video_library(void **state) {
-    (void)state;
-    if (dlopen("libnvcuvid.so.1", RTLD_LAZY)) {
-        print_message("needs a machine without the driver's video library\n");
+static void skip_with_a_driver(void) {
+    if (dlopen("libcuda.so.1", RTLD_LAZY)) {
+        print_message("needs a machine without NVIDIA's driver\n");
         skip();
     }
+}
+
+static void software_takes_over_without_the_video_library(void **state) {
+    (void)state;
+    skip_with_a_driver();
     tc_device *device = open_pretend_gpu(0);
     notice_count notices = {.words = "NVIDIA_DRIVER_CAPABILITIES"};
     tc_source *source =
@@ -214,6 +220,50 @@ static void software_takes_over_without_the_video_library(void **state) {
     assert_int_equal(notices.count, 1);
     tc_source_close(source);
     device->ops->close(device);
+}
+
+static void write_black_image(const char *path, int32_t side) {
+    tiercel_error error;
+    const tc_surface surface = {tc_calloc((size_t)(side * side), 4), 4 * (size_t)side, side, side};
+    assert_ok(tc_write_image(path, &surface, &error));
+    tc_free(surface.pixels);
+}
+
+static bool is_large(int32_t index) {
+    return index % 50 == 3;
+}
+
+/* Enough large JPEGs for nvJPEG, among others. Without the library, its thread uses libjpeg. */
+static void large_jpegs_are_gathered_and_keep_their_order(void **state) {
+    (void)state;
+    skip_with_a_driver();
+    char folder[] = "/tmp/tiercel-XXXXXX", paths[3][64];
+    assert_non_null(mkdtemp(folder));
+    for (int32_t i = 0; i < 3; i++)
+        (void)snprintf(paths[i], sizeof *paths, "%s/%d.%s", folder, i, i < 2 ? "jpg" : "txt");
+    write_black_image(paths[0], 8);
+    write_black_image(paths[1], 720);
+    FILE *list = fopen(paths[2], "w");
+    assert_non_null(list);
+    for (int32_t i = 0; i < IMAGES; i++)
+        fprintf(list, "%d.jpg\n", is_large(i));
+    assert_int_equal(fclose(list), 0);
+    tc_device *device = open_pretend_gpu(0);
+    notice_count notices = {.words = "decoding JPEG in software"};
+    tiercel_error error;
+    tc_source *source;
+    const tc_source_options options = {.notifier = {count_notice, &notices}};
+    assert_ok(tc_source_open(&source, device, paths[2], &options, &error));
+    for (int32_t i = 0; i < IMAGES; i++) {
+        tc_frame *frame = next_frame(source);
+        assert_int_equal(frame->picture.width, is_large(i) ? 720 : 8);
+        frame->release(frame);
+    }
+    assert_ended(source);
+    assert_int_equal(notices.count, 1);
+    tc_source_close(source);
+    device->ops->close(device);
+    assert_false(unlink(paths[0]) || unlink(paths[1]) || unlink(paths[2]) || rmdir(folder));
 }
 
 static void running_out_of_descriptors_is_named(void **state) {
@@ -305,6 +355,7 @@ int main(void) {
         cmocka_unit_test(memory_does_not_grow_with_the_length),
         cmocka_unit_test(a_failed_allocation_is_an_error_and_then_the_end),
         cmocka_unit_test(software_takes_over_without_the_video_library),
+        cmocka_unit_test(large_jpegs_are_gathered_and_keep_their_order),
         ON_CPU(running_out_of_descriptors_is_named),
         ON_CPU(absent_cameras_retry_and_hold_up_nobody),
         cmocka_unit_test(labels_leave_out_passwords),
