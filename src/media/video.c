@@ -8,7 +8,7 @@
 enum {
     SEQUENTIAL_DEPTH = 8,
     MOST_DEPTH = 1024,
-    FRAMES_THAT_PAY_FOR_A_DECODER = 120,
+    DECODER_COST = 64, /* starting and ending one takes as long as decoding this many frames */
     MEMORY_SHARE = 20, /* frames that wait their turn take at most this part of a GPU's memory */
     TRACKED_GPUS = 64,
 };
@@ -43,7 +43,10 @@ static int32_t claim_extra_lanes(video *self, int32_t wanted, int32_t limit) {
     return self->claimed_lanes;
 }
 
-/* One lane more than the GPU has decoders keeps them busy while a lane parses or waits. */
+/*
+ * With n lanes a file takes n * DECODER_COST + frames / n. At most there is one lane more than the
+ * GPU has decoders, which keeps them busy while a lane parses or waits.
+ */
 static int32_t choose_lanes(video *self) {
     const tc_source_options *options = self->setup.options;
     const tc_stream *stream = self->decoding.stream;
@@ -53,7 +56,7 @@ static int32_t choose_lanes(video *self) {
         return tc_min(options->decoders, TC_MAX_LANES);
     const int32_t limit = tc_min(self->decoding.units, TC_MAX_LANES - 1);
     const double frames = (double)options->every * tc_frames_wanted(stream->frame_count, options);
-    const int32_t paid_for = (int32_t)fmin(frames / FRAMES_THAT_PAY_FOR_A_DECODER, TC_MAX_LANES);
+    const int32_t paid_for = (int32_t)fmin(sqrt(frames / DECODER_COST), TC_MAX_LANES);
     return 1 + claim_extra_lanes(self, tc_clamp(paid_for - 1, 0, limit), limit);
 }
 

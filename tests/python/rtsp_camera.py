@@ -15,11 +15,22 @@ DESCRIPTION = (
 TICKS_PER_FRAME = 3600
 
 
+def fragments(unit, size=8000):
+    if len(unit) <= size:
+        return [unit]
+    starts = range(1, len(unit), size)
+    flags = [128 * (start == 1) + 64 * (start == starts[-1]) for start in starts]
+    return [
+        bytes([unit[0] & 0xE0 | 28, flag | unit[0] & 31]) + unit[start : start + size]
+        for start, flag in zip(starts, flags)
+    ]
+
+
 def split_frames(stream):
-    """The units of each frame of a raw stream with one slice a frame."""
+    """The RTP payloads of each frame of a raw stream with one slice a frame."""
     frames, units = [], []
     for unit in stream.split(b"\0\0\1")[1:]:
-        units.append(unit.rstrip(b"\0"))
+        units += fragments(unit.rstrip(b"\0"))
         if unit[0] & 31 in (1, 5):
             frames.append(units)
             units = []
@@ -39,7 +50,7 @@ class Camera:
 
     def start(self):
         """Until this, connections are refused."""
-        self.listener.listen(64)
+        self.listener.listen(256)
         threading.Thread(target=self.accept, daemon=True).start()
         return self
 
@@ -81,8 +92,10 @@ class Camera:
 
     def play(self, client):
         numbers = itertools.count()
-        for units, ticks in zip(itertools.cycle(self.frames), self.script(next(self.played))):
-            for unit in units:
-                kind = 96 | (128 if unit is units[-1] else 0)
-                header = struct.pack(">BBHII", 128, kind, next(numbers) % 2**16, ticks % 2**32, 1)
-                client.sendall(b"$\0" + struct.pack(">H", 12 + len(unit)) + header + unit)
+        for payloads, ticks in zip(itertools.cycle(self.frames), self.script(next(self.played))):
+            data = []
+            for index, payload in enumerate(payloads, 1):
+                kind = 96 | (128 if index == len(payloads) else 0)
+                fields = (12 + len(payload), 128, kind, next(numbers) % 2**16, ticks % 2**32, 1)
+                data += [b"$\0", struct.pack(">HBBHII", *fields), payload]
+            client.sendall(b"".join(data))

@@ -1,0 +1,122 @@
+"""Many 1080p RTSP cameras on loopback at 30 frames/s, with masks: drops and latency.
+
+rows: the numbers of cameras
+
+Latency runs from a frame's `wall_time` until its record has been read here. The figures start once
+every camera has given a frame and the backlog of starting up has had two seconds to clear.
+"""
+
+import itertools
+import multiprocessing
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import CLIP, Bench, Figures, options
+from places import shared_model
+from rtsp_camera import Camera
+
+RATE = 30
+SETTLING_SECONDS = 2
+
+
+class Record(NamedTuple):
+    source: bytes
+    received: float
+    latency: float
+    dropped: int
+
+
+def make_stream(path: Path) -> Path:
+    encoding = "-frames:v 60 -c:v libx264 -preset veryfast -bf 0 -g 60 -b:v 4M"
+    subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", CLIP, *encoding.split(), path], check=True)
+    return path
+
+
+def paced(_connection: int) -> Iterator[int]:
+    began = time.monotonic()
+    for index in itertools.count():
+        time.sleep(max(0, began + index / RATE - time.monotonic()))
+        yield index * 90000 // RATE
+
+
+def serve(camera: Camera) -> None:
+    camera.start().closed.wait()
+
+
+def field(line: bytes, name: bytes) -> bytes:
+    """Parsing every mask would make this program the slowest stage."""
+    found = re.search(b'"' + name + b'":([^,}]*)', line)
+    return found[1] if found else b"0"
+
+
+def parse(lines: Iterable[bytes]) -> Iterator[Record]:
+    for line in lines:
+        now = time.time()
+        latency = now - float(field(line, b"wall_time"))
+        yield Record(field(line, b"source"), now, latency, int(field(line, b"dropped")))
+
+
+def during(records: Iterator[Record], seconds: float) -> list[Record]:
+    end = time.time() + seconds
+    return list(itertools.takewhile(lambda record: record.received < end, records))
+
+
+def watch(records: Iterator[Record], cameras: int, seconds: float) -> Figures:
+    began, seen, early_drops = time.time(), set[bytes](), 0
+    for record in records:
+        seen.add(record.source)
+        early_drops += record.dropped
+        if len(seen) == cameras:
+            break
+    start_seconds = time.time() - began
+    early_drops += sum(record.dropped for record in during(records, SETTLING_SECONDS))
+    steady = during(records, seconds)
+    if not steady:
+        raise RuntimeError("the run ended early")
+    latencies = sorted(record.latency for record in steady)
+    counts = Counter(record.source for record in steady)
+    return {
+        "frames_per_s": len(steady) / seconds,
+        "dropped": sum(record.dropped for record in steady),
+        "median_ms": 1e3 * latencies[len(latencies) // 2],
+        "p99_ms": 1e3 * latencies[len(latencies) * 99 // 100],
+        "fewest_frames": min(counts[source] for source in seen),
+        "most_frames": max(counts.values()),
+        "start_seconds": start_seconds,
+        "dropped_while_starting": early_drops,
+    }
+
+
+def run(bench: Bench, address: str, cameras: int) -> Figures:
+    arguments = bench.arguments
+    sources = [f"rtsp://{address}/{number}" for number in range(cameras)]
+    model = shared_model("yolov8n-seg")
+    command = [arguments.program, "run", "--device", arguments.device, "-m", model, *sources]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            return watch(parse(process.stdout or []), cameras, arguments.seconds)
+        finally:
+            process.kill()
+
+
+def main() -> int:
+    parser = options(__doc__, ["100", "200"], timeout=120)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--stream", type=Path, help="bare H.264 without B-frames; made by ffmpeg")
+    bench = Bench("cameras", parser.parse_args())
+    stream = bench.arguments.stream or make_stream(bench.scratch / "camera.h264")
+    camera = Camera(stream.read_bytes(), paced)
+    multiprocessing.get_context("fork").Process(target=serve, args=[camera], daemon=True).start()
+    for row in bench.arguments.rows:
+        bench.measure(f"{row} cameras", run, bench, camera.address, int(row))
+    return int(bench.failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
