@@ -116,6 +116,7 @@ static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph
         expose_outputs(ir, plan);
     tc_fold_upsampling(ir);
     tc_split_phases(ir);
+    tc_widen(ir);
     tc_place(ir);
     tc_emit(ir, plan);
     return ir->status;

@@ -228,7 +228,7 @@ static void emit_concat(tc_emitter *e, const tc_node *node) {
 static bool can_copy_into_image(const tc_node *reshape) {
     if (!reshape->feeds_image || !tc_has_image_shape(reshape) || reshape->integer)
         return false;
-    tc_view image = {.layout = tc_dense_layout(&reshape->shape, TC_F32, TC_CHANNELS, 8)};
+    tc_view image = {.layout = tc_dense_layout(&reshape->shape, TC_F32, TC_CHANNELS, TC_ALIGNMENT)};
     return tc_view_reshape(&image, &reshape->inputs[0]->shape);
 }
 

@@ -40,7 +40,7 @@ void *tc_ir_alloc(tc_ir *ir, size_t count, size_t size) {
 }
 
 static tc_node *current(tc_node *node) {
-    while (node && node->replacement)
+    while (node->replacement)
         node = node->replacement;
     return node;
 }
@@ -52,9 +52,9 @@ static tc_node *current(tc_node *node) {
 static tc_node *unvisited_input(const tc_ir *ir, tc_node *node) {
     for (; node->index < node->input_count; node->index++) {
         const int32_t slot = node->op == TC_OP_CONV ? TC_RESIDUAL - node->index : node->index;
-        tc_node *input = node->inputs[slot] = current(node->inputs[slot]);
-        if (input && input->visit != ir->visits)
-            return input;
+        tc_node **input = &node->inputs[slot];
+        if (*input && (*input = current(*input))->visit != ir->visits)
+            return *input;
     }
     return NULL;
 }
@@ -110,7 +110,8 @@ void tc_rewrite(tc_ir *ir, tc_node *(*rule)(tc_ir *ir, tc_node *node)) {
         if (node->replacement)
             continue;
         for (int32_t j = 0; j < node->input_count; j++)
-            node->inputs[j] = current(node->inputs[j]);
+            if (node->inputs[j])
+                node->inputs[j] = current(node->inputs[j]);
         ir->name = node->name;
         tc_node *better = rule(ir, node);
         if (better && better != node) {

@@ -178,6 +178,19 @@ static inline bool tc_is_map(const tc_node *node, tc_map_kind kind) {
     return node->op == TC_OP_MAP && node->as.map.kind == kind;
 }
 
+static inline bool tc_is_channel_run(const tc_node *node) {
+    return node->op == TC_OP_SLICE && node->as.slice.axis == TC_CHANNELS &&
+           node->as.slice.step == 1 && tc_has_image_shape(node);
+}
+
+static inline bool tc_is_channel_concat(const tc_node *node) {
+    return node->op == TC_OP_CONCAT && node->as.axis == TC_CHANNELS && tc_has_image_shape(node);
+}
+
+static inline bool tc_is_dense_conv(const tc_node *node) {
+    return node && node->op == TC_OP_CONV && node->as.conv.groups == 1;
+}
+
 /* Turns a view of the input of a view node into one of the node. Only a reshape can fail. */
 bool tc_view_through(tc_view *view, const tc_node *node);
 

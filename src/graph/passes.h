@@ -35,6 +35,9 @@ void tc_fold_upsampling(tc_ir *ir);
 /* Turns transposed convolutions into ordinary ones, one for each phase of the output. */
 void tc_split_phases(tc_ir *ir);
 
+/* Adds spare channels where splits and concats would not be aligned. */
+void tc_widen(tc_ir *ir);
+
 /* Uses the outputs' purposes. */
 void tc_assign_stages(tc_ir *ir);
 

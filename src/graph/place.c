@@ -5,23 +5,8 @@
  */
 #include "graph/passes.h"
 
-#define ALIGNMENT 8
-
 /* The widest tile of outputs that a windowed convolution computes from one load of its input. */
 #define MAX_MERGED_OUTPUTS 128
-
-static bool is_channel_run(const tc_node *node) {
-    return node->op == TC_OP_SLICE && node->as.slice.axis == TC_CHANNELS &&
-           node->as.slice.step == 1;
-}
-
-static bool is_channel_concat(const tc_node *node) {
-    return node->op == TC_OP_CONCAT && node->as.axis == TC_CHANNELS && tc_has_image_shape(node);
-}
-
-static bool is_dense_conv(const tc_node *node) {
-    return node && node->op == TC_OP_CONV && node->as.conv.groups == 1;
-}
 
 static void rotate_weights(tc_ir *ir, tc_node *conv, size_t first) {
     const size_t channels = (size_t)tc_channels(conv->inputs[TC_SOURCE]);
@@ -37,16 +22,28 @@ static void rotate_weights(tc_ir *ir, tc_node *conv, size_t first) {
 
 /* In concat(a, f(b)) of a split (a, b), b is in the way. In concat(f(b), a) it only sticks out. */
 static tc_node *rotate_concat(tc_ir *ir, tc_node *conv) {
-    tc_node *concat = is_dense_conv(conv) ? conv->inputs[TC_SOURCE] : NULL;
-    if (!concat || !is_channel_concat(concat) || concat->uses != 1)
+    tc_node *concat = tc_is_dense_conv(conv) ? conv->inputs[TC_SOURCE] : NULL;
+    if (!concat || !tc_is_channel_concat(concat) || concat->uses != 1)
         return NULL;
-    tc_node *first = concat->inputs[0];
-    if (!is_channel_run(first) || first->as.slice.start != 0)
-        return NULL;
-    rotate_weights(ir, conv, (size_t)tc_channels(first));
-    memmove(concat->inputs, concat->inputs + 1, (size_t)(concat->input_count - 1) * sizeof first);
-    concat->inputs[concat->input_count - 1] = first;
+    tc_node **parts = concat->inputs, *first = parts[0], *last = parts[concat->input_count - 1];
+    const size_t others = (size_t)(concat->input_count - 1) * sizeof *parts;
+    if (tc_is_channel_run(first) && first->as.slice.start == 0) {
+        rotate_weights(ir, conv, (size_t)tc_channels(first));
+        memmove(parts, parts + 1, others);
+        parts[concat->input_count - 1] = first;
+    } else if (tc_is_channel_run(last) && last->as.slice.start > 0) {
+        rotate_weights(ir, conv, (size_t)(tc_channels(concat) - tc_channels(last)));
+        memmove(parts + 1, parts, others);
+        parts[0] = last;
+    }
     return NULL;
+}
+
+/* Whether a node reads an input as a feature map, or passes it on to one that does. */
+static bool wants_image(const tc_node *node, const tc_node *input) {
+    const bool passes_on = tc_is_view(node) || node->op == TC_OP_CONCAT ||
+                           (node->op == TC_OP_MAP && tc_is_channel_concat(input));
+    return tc_reads_images(node) || (passes_on && node->feeds_image);
 }
 
 static void mark_image_sources(const tc_ir *ir) {
@@ -54,10 +51,9 @@ static void mark_image_sources(const tc_ir *ir) {
         ir->outputs[i]->feeds_image |= ir->purposes[i].image;
     for (int32_t i = ir->node_count - 1; i >= 0; i--) {
         const tc_node *node = ir->nodes[i];
-        const bool passes_on = node->feeds_image && (tc_is_view(node) || node->op == TC_OP_CONCAT);
         for (int32_t j = 0; j < node->input_count; j++)
             if (node->inputs[j])
-                node->inputs[j]->feeds_image |= passes_on || tc_reads_images(node);
+                node->inputs[j]->feeds_image |= wants_image(node, node->inputs[j]);
     }
 }
 
@@ -79,7 +75,7 @@ static void add_member(tc_bundle *bundle, tc_node *node, int32_t channel) {
 
 static bool overlaps(const tc_bundle *bundle, int64_t low, int64_t high) {
     for (const tc_node *node = bundle->members; node && low < high; node = node->next_in_bundle)
-        if (node->op != TC_OP_SLICE && !is_channel_concat(node) && node->channel < high &&
+        if (node->op != TC_OP_SLICE && !tc_is_channel_concat(node) && node->channel < high &&
             low < node->channel + tc_channels(node))
             return true;
     return false;
@@ -89,11 +85,11 @@ static bool overlaps(const tc_bundle *bundle, int64_t low, int64_t high) {
 static bool can_join(const tc_bundle *host, const tc_bundle *guest, int64_t shift) {
     if (host == guest)
         return shift == 0;
-    if (shift % ALIGNMENT || guest->low + shift < -TC_MAX_ELEMENTS / 2 ||
+    if (shift % TC_ALIGNMENT || guest->low + shift < -TC_MAX_ELEMENTS / 2 ||
         guest->high + shift > TC_MAX_ELEMENTS / 2)
         return false;
     for (const tc_node *node = guest->members; node; node = node->next_in_bundle)
-        if (!is_channel_concat(node) &&
+        if (!tc_is_channel_concat(node) &&
             overlaps(host, node->channel + shift, node->channel + shift + tc_channels(node)))
             return false;
     return true;
@@ -109,7 +105,7 @@ static void join(tc_bundle *host, tc_bundle *guest, int64_t shift) {
 static bool place_part(tc_node *concat, const tc_node *part, int32_t channel) {
     int64_t start = 0;
     const int32_t channels = tc_channels(part);
-    for (; is_channel_run(part); part = part->inputs[0])
+    for (; tc_is_channel_run(part); part = part->inputs[0])
         start += part->as.slice.start;
     if (!part->bundle)
         return false;
@@ -140,7 +136,7 @@ static void place_concat(tc_ir *ir, tc_node *concat) {
 }
 
 static bool is_mergeable(const tc_node *node) {
-    return is_dense_conv(node) && node->bundle && !node->as.conv.padding_term &&
+    return tc_is_dense_conv(node) && node->bundle && !node->as.conv.padding_term &&
            !node->inputs[TC_RESIDUAL];
 }
 
@@ -236,7 +232,7 @@ void tc_place(tc_ir *ir) {
             continue;
         bundle->buffer = TC_NONE;
         add_member(bundle, node, 0);
-        if (is_channel_concat(node))
+        if (tc_is_channel_concat(node))
             place_concat(ir, node);
     }
     merge_siblings(ir);

@@ -7,6 +7,9 @@
 /* It leaves room in 32 bits for padding and for the strides of a view. */
 #define TC_MAX_ELEMENTS (1 << 30)
 
+/* Of an aligned image, in elements. */
+#define TC_ALIGNMENT 8
+
 typedef struct tc_shape {
     int32_t rank;
     int32_t dims[TC_MAX_RANK];

@@ -126,7 +126,9 @@ static void change_node(tc_ir *ir, tc_node *node, history *histories) {
     uint32_t varying = 0;
     for (int32_t i = 0; i < node->input_count; i++) {
         const tc_node *input = node->inputs[i];
-        if (!input || input->op == TC_OP_CONSTANT)
+        if ((node->op == TC_OP_CONV || node->op == TC_OP_TRANSPOSED_CONV) && !input)
+            continue;
+        if (input->op == TC_OP_CONSTANT)
             continue;
         varying |= histories[input->index].varying;
         if (node->op == TC_OP_MAP)

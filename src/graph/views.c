@@ -3,8 +3,6 @@
 
 #include "base/alloc.h"
 
-#define ALIGNMENT 8
-
 static int32_t add_buffer(tc_emitter *e, int64_t elements, tc_dtype type, int32_t pitch) {
     tc_plan *plan = e->plan;
     const size_t count = (size_t)plan->buffer_count + 1;
@@ -39,7 +37,7 @@ static tc_view pixel_view(const tc_emitter *e, int32_t buffer, const tc_shape *s
 }
 
 tc_view tc_new_image(tc_emitter *e, const tc_shape *shape) {
-    const int32_t pitch = tc_round_up(shape->dims[TC_CHANNELS], ALIGNMENT);
+    const int32_t pitch = tc_round_up(shape->dims[TC_CHANNELS], TC_ALIGNMENT);
     return pixel_view(e, add_pixels(e, shape, e->plan->precision, pitch), shape,
                       e->plan->precision);
 }
@@ -52,7 +50,7 @@ tc_view tc_as_image(const tc_emitter *e, const tc_view *view) {
     const int32_t channels = dims[TC_CHANNELS], height = dims[TC_HEIGHT], width = dims[TC_WIDTH];
     const int64_t pixel = width > 1 ? strides[TC_WIDTH] : pitch;
     const int64_t row = height > 1 ? strides[TC_HEIGHT] : width * pixel;
-    if ((channels > 1 && strides[TC_CHANNELS] != 1) || view->offset % ALIGNMENT ||
+    if ((channels > 1 && strides[TC_CHANNELS] != 1) || view->offset % TC_ALIGNMENT ||
         view->offset % pitch + channels > pitch || pixel < pitch || pixel % pitch ||
         row <= (width - 1) * pixel || row % pitch)
         return TC_NO_VIEW;
@@ -63,10 +61,10 @@ tc_view tc_as_image(const tc_emitter *e, const tc_view *view) {
 
 static tc_view bundle_view(tc_emitter *e, const tc_node *node) {
     tc_bundle *bundle = node->bundle;
-    const int32_t before = tc_round_up(-bundle->low, ALIGNMENT);
+    const int32_t before = tc_round_up(-bundle->low, TC_ALIGNMENT);
     if (bundle->buffer == TC_NONE)
         bundle->buffer = add_pixels(e, &node->shape, e->plan->precision,
-                                    tc_round_up(before + bundle->high, ALIGNMENT));
+                                    tc_round_up(before + bundle->high, TC_ALIGNMENT));
     tc_view view = pixel_view(e, bundle->buffer, &node->shape, e->plan->precision);
     view.offset = before + node->channel;
     return view;

@@ -22,9 +22,20 @@ def split_block(g, x):
     return g.layer(g.cat(a, b, c, g.layer(c, 16, 3)), 16)
 
 
+def pruned_block(g, x):
+    a, b = g.split(g.layer(x, 23), 13, 10)
+    c = g.Add(b, g.layer(g.layer(b, 7, 3), 10, 3))
+    return g.layer(g.cat(a, b, c, g.max_pool(g.layer(c, 10, 3, groups=10), 3), g.layer(c, 3)), 9)
+
+
 def half_block(g, x):
     a, b = g.split(g.layer(x, 32), 16, 16)
     return g.layer(g.cat(a, g.Add(b, g.layer(b, 16, 3))), 16)
+
+
+def other_half_block(g, x):
+    a, b = g.split(g.layer(x, 32), 16, 16)
+    return g.layer(g.cat(g.layer(a, 8, 3), b), 16)
 
 
 def two_branches(g, x):
@@ -99,7 +110,9 @@ def attention_over_channels(g, x):
 PATTERNS = [
     (normalised, {"conv": 4}),
     (split_block, {"conv": 6}),
+    (pruned_block, {"conv": 7, "pool": 1}),
     (half_block, {"conv": 4}),
+    (other_half_block, {"conv": 4}),
     (two_branches, {"conv": 4}),
     (second_concat, {"conv": 5, "map": 1}),
     (pool_chain, {"conv": 2, "pool": 1}),
@@ -155,11 +168,12 @@ def test_pixels_are_scaled_for_other_readers(tmp_path):
 
 def random_layer(g, a, b):
     channels = g.channels[a]
-    width = int(g.random.choice([8, 8, 16, 24, 5]))
+    width = int(g.random.choice([8, 8, 16, 24, 5, 12]))
     choices = [
         lambda: g.layer(a, width),
         lambda: g.layer(a, width, 3),
         lambda: g.conv(a, width),
+        lambda: g.layer(a, channels, 3, groups=channels),
         lambda: g.Add(a, g.layer(b, channels)),
         lambda: g.Relu(g.Add(g.conv(b, channels, 3), a)),
         lambda: g.cat(a, b),

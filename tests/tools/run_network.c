@@ -222,7 +222,7 @@ static tiercel_status upload_demand(job *j, tc_demand *demand, tiercel_error *er
 static tiercel_status write_output(job *j, const tc_view *view, tiercel_error *error) {
     TC_TRY(transfer(j, view, false, error));
     const tc_tensor tensor = tc_arena_tensor(j->plan, view, j->host, j->batch);
-    const int64_t count = tc_layout_count(&tensor.layout);
+    const int64_t count = tensor.data ? tc_layout_count(&tensor.layout) : 0;
     for (int32_t sample = 0; sample < j->batch; sample++) {
         for (int64_t i = 0; i < count; i++) {
             const float value = tc_load(&tensor, tc_element_index(&tensor, sample, (uint32_t)i));

@@ -38,6 +38,7 @@ static void add_output(network *n, tc_node *node, tc_stage stage) {
 static void compile(network *n) {
     tc_sort(&n->ir);
     tc_fuse_layers(&n->ir);
+    tc_widen(&n->ir);
     tc_place(&n->ir);
     tc_emit(&n->ir, n->plan);
     tiercel_error error = n->error;
