@@ -13,10 +13,14 @@ typedef struct placer {
     tiercel_error *error;
 } placer;
 
-bool tc_is_dense_conv(const tc_plan *plan, const tc_step *step) {
-    if (step->kind != TC_STEP_CONV || plan->precision != TC_F16 || step->as.conv.groups != 1)
+bool tc_can_tile(const tc_plan *plan, const tc_step *step) {
+    if (step->kind != TC_STEP_CONV || plan->precision != TC_F16)
         return false;
-    return step->inputs[1].buffer == TC_NONE || step->inputs[2].buffer == TC_NONE;
+    const int32_t groups = step->as.conv.groups;
+    const bool depthwise =
+        groups == step->inputs[0].layout.dims[TC_C] && groups == step->outputs[0].layout.dims[TC_C];
+    return (groups == 1 || depthwise) &&
+           (step->inputs[1].buffer == TC_NONE || step->inputs[2].buffer == TC_NONE);
 }
 
 /* Memory that gets no data stays zero. */
@@ -98,7 +102,7 @@ static void place_step(placer *placer, int32_t index) {
     bound->scratch = place(placer, NULL, tc_step_scratch_bytes(step) * (size_t)bound->batch);
     if (step->kind == TC_STEP_CONV)
         place_weights(placer, bound);
-    if (step->stage != TC_STAGE_TRUNK && step->need.map != TC_NONE && tc_is_dense_conv(plan, step))
+    if (step->stage != TC_STAGE_TRUNK && step->need.map != TC_NONE && tc_can_tile(plan, step))
         binding->tile_lists[index] = place_tile_list(placer, step);
 }
 

@@ -19,7 +19,7 @@ typedef struct tc_binding {
 tiercel_status tc_bind(tc_binding *binding, tc_queue *queue, tiercel_error *error);
 void tc_unbind(tc_binding *binding);
 
-/* Whether the tensor-core convolutions take the step. */
-bool tc_is_dense_conv(const tc_plan *plan, const tc_step *step);
+/* Whether the tensor-core convolutions may take the step. */
+bool tc_can_tile(const tc_plan *plan, const tc_step *step);
 
 #endif

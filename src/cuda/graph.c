@@ -46,6 +46,14 @@ static tiercel_status add_node(cudaGraph_t graph, const tc_launch *launch, cudaG
                           error);
 }
 
+static tiercel_status make_urgent(cudaGraphNode_t node, tiercel_error *error) {
+    int least;
+    cudaKernelNodeAttrValue value = {0};
+    TC_CUDA_TRY(cudaDeviceGetStreamPriorityRange(&least, &value.priority));
+    TC_CUDA_TRY(cudaGraphKernelNodeSetAttribute(node, cudaKernelNodeAttributePriority, &value));
+    return TIERCEL_OK;
+}
+
 static cudaError_t add_edge(cudaGraph_t graph, cudaGraphNode_t from, cudaGraphNode_t to,
                             bool overlap) {
 #if CUDART_VERSION >= 12030
@@ -70,8 +78,10 @@ static tiercel_status fill_graph(const tc_cuda_device *device, const tc_launch_g
         if (i == 0 || wanted->launches[i] != wanted->launches[i - 1])
             TC_TRY(prepare_kernel(device, wanted->launches[i], error));
         TC_TRY(add_node(graph, wanted->launches[i], &nodes[i], error));
+        if (wanted->urgent && wanted->urgent[i])
+            TC_TRY(make_urgent(nodes[i], error));
     }
-    const bool overlap = wanted->overlap && device->dependent_launch;
+    const bool overlap = device->dependent_launch;
     for (int32_t i = 0; i < wanted->edge_count; i++) {
         const tc_graph_edge edge = wanted->edges[i];
         TC_TRY(tc_cuda_status(add_edge(graph, nodes[edge.from], nodes[edge.to], overlap),
@@ -89,8 +99,10 @@ tiercel_status tc_instantiate(const tc_cuda_device *device, const tc_launch_grap
     tiercel_status status =
         nodes ? fill_graph(device, wanted, graph, nodes, error) : tc_out_of_memory(error);
     if (status == TIERCEL_OK)
-        status = tc_cuda_status(cudaGraphInstantiateWithFlags(executable, graph, 0),
-                                "cudaGraphInstantiate", error);
+        status = tc_cuda_status(
+            cudaGraphInstantiateWithFlags(
+                executable, graph, wanted->urgent ? cudaGraphInstantiateFlagUseNodePriority : 0),
+            "cudaGraphInstantiate", error);
     tc_free(nodes);
     tc_cuda_ignore(cudaGraphDestroy(graph));
     return status;

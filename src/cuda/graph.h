@@ -8,12 +8,14 @@ typedef struct tc_graph_edge {
     int32_t from, to;
 } tc_graph_edge;
 
+/* Where the GPU can, a kernel starts before those in front have ended, and waits for them inside.
+ */
 typedef struct tc_launch_graph {
     const tc_launch *const *launches;
     int32_t launch_count;
     const tc_graph_edge *edges;
     int32_t edge_count;
-    bool overlap; /* kernels start before those in front have ended, and wait for them inside */
+    const bool *urgent; /* for each launch, or NULL: it gets the GPU before others that are ready */
 } tc_launch_graph;
 
 /* An array for launches, which need more alignment than malloc gives. Zeroed; for tc_free. */

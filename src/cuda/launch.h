@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-#define TC_LAUNCH_ARGUMENT_BYTES 1536
+#define TC_LAUNCH_ARGUMENT_BYTES 1792
 
 /* Each kernel takes one struct by value. */
 typedef struct tc_launch {

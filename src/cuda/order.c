@@ -9,6 +9,8 @@ typedef struct ordering {
     int32_t node_count;
     const tc_launch **nodes;
     double *tails;      /* seconds from a node's start to the end of the stage */
+    int32_t *longest;   /* the next node on that way */
+    bool *critical;     /* on the longest way through the stage */
     uint8_t *relations; /* [to][from] */
     tc_graph_edge *edges;
     size_t edge_capacity;
@@ -75,6 +77,7 @@ static bool link_branches(ordering *order) {
             if (relations_of(order, to)[from] == DIRECT &&
                 (longest == TC_NONE || order->tails[to] > order->tails[longest]))
                 longest = to;
+        order->longest[from] = longest;
         if (longest == TC_NONE)
             continue;
         order->tails[from] += order->tails[longest];
@@ -88,6 +91,14 @@ static bool link_branches(ordering *order) {
     return true;
 }
 
+static void find_critical_path(ordering *order) {
+    int32_t start = 0;
+    for (int32_t node = 1; node < order->node_count; node++)
+        start = order->tails[node] > order->tails[start] ? node : start;
+    for (int32_t node = start; node != TC_NONE; node = order->longest[node])
+        order->critical[node] = true;
+}
+
 static bool link_in_line(ordering *order) {
     order->edge_count = 0;
     for (int32_t to = 1; to < order->node_count; to++)
@@ -96,11 +107,11 @@ static bool link_in_line(ordering *order) {
     return true;
 }
 
-static tiercel_status keep_if_faster(const tc_stopwatch *watch, const ordering *order, bool overlap,
-                                     cudaGraphExec_t *best, double *best_seconds,
-                                     tiercel_error *error) {
+static tiercel_status keep_if_faster(const tc_stopwatch *watch, const ordering *order,
+                                     const bool *urgent, cudaGraphExec_t *best,
+                                     double *best_seconds, tiercel_error *error) {
     const tc_launch_graph graph = {order->nodes, order->node_count, order->edges, order->edge_count,
-                                   overlap};
+                                   urgent};
     cudaGraphExec_t executable;
     double seconds = 0;
     TC_TRY(tc_instantiate(watch->device, &graph, &executable, error));
@@ -119,14 +130,14 @@ static tiercel_status try_orders(const tc_stopwatch *watch, ordering *order,
                                  cudaGraphExec_t *executable, tiercel_error *error) {
     double seconds = 0;
     relate_nodes(order);
-    for (int32_t in_line = 0; in_line < 2; in_line++) {
-        if (!(in_line ? link_in_line(order) : link_branches(order)))
-            return tc_out_of_memory(error);
-        TC_TRY(keep_if_faster(watch, order, false, executable, &seconds, error));
-        if (watch->device->dependent_launch)
-            TC_TRY(keep_if_faster(watch, order, true, executable, &seconds, error));
-    }
-    return TIERCEL_OK;
+    if (!link_branches(order))
+        return tc_out_of_memory(error);
+    find_critical_path(order);
+    TC_TRY(keep_if_faster(watch, order, NULL, executable, &seconds, error));
+    TC_TRY(keep_if_faster(watch, order, order->critical, executable, &seconds, error));
+    if (!link_in_line(order))
+        return tc_out_of_memory(error);
+    return keep_if_faster(watch, order, NULL, executable, &seconds, error);
 }
 
 tiercel_status tc_order_stage(const tc_stopwatch *watch, const tc_plan *plan, tc_stage stage,
@@ -144,9 +155,12 @@ tiercel_status tc_order_stage(const tc_stopwatch *watch, const tc_plan *plan, tc
     order.node_of = tc_calloc(count, sizeof *order.node_of);
     order.nodes = tc_calloc(count, sizeof(const tc_launch *));
     order.tails = tc_calloc(count, sizeof *order.tails);
+    order.longest = tc_calloc(count, sizeof *order.longest);
+    order.critical = tc_calloc(count, sizeof *order.critical);
     order.relations = tc_calloc(count, count);
     tiercel_status status;
-    if (order.node_of && order.nodes && order.tails && order.relations) {
+    if (order.node_of && order.nodes && order.tails && order.longest && order.critical &&
+        order.relations) {
         number_nodes(&order, launches, seconds);
         status = try_orders(watch, &order, executable, error);
     } else {
@@ -155,6 +169,8 @@ tiercel_status tc_order_stage(const tc_stopwatch *watch, const tc_plan *plan, tc
     tc_free(order.node_of);
     tc_free(order.nodes);
     tc_free(order.tails);
+    tc_free(order.longest);
+    tc_free(order.critical);
     tc_free(order.relations);
     tc_free(order.edges);
     return status;

@@ -28,7 +28,7 @@ static tiercel_status describe_all(tc_schedule *schedule, const tc_binding *bind
     char *packed = schedule->packed;
     for (int32_t i = 0; i < plan->step_count; i++) {
         const tc_choice *choice = &draft->choices[i];
-        draft->seconds[i] = choice->tiled ? choice->seconds : UNTIMED_STEP_SECONDS;
+        draft->seconds[i] = choice->seconds > 0 ? choice->seconds : UNTIMED_STEP_SECONDS;
         if (choice->tiled) {
             tc_conv_job job = tc_job_of(binding, draft->steps, i, choice);
             job.packed = packed;

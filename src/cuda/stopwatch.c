@@ -29,7 +29,7 @@ static tiercel_status run_chain(const tc_stopwatch *watch, const tc_launch *laun
     }
     for (int32_t i = 1; i < length; i++)
         edges[i - 1] = (tc_graph_edge){i - 1, i};
-    const tc_launch_graph graph = {chain, length, edges, length - 1, true};
+    const tc_launch_graph graph = {chain, length, edges, length - 1, NULL};
     cudaGraphExec_t executable;
     TC_TRY(tc_instantiate(watch->device, &graph, &executable, error));
     const cudaError_t code = cudaGraphLaunch(executable, tc_cuda_stream(watch->queue));

@@ -13,7 +13,7 @@ enum {
 /* Layers that agree in this run equally fast. */
 typedef struct signature {
     tc_conv_shape shape;
-    int32_t input_pitch, output_pitch, adds;
+    int32_t input_pitch, output_pitch;
 } signature;
 
 typedef struct verdict {
@@ -45,10 +45,17 @@ tc_conv_job tc_job_of(const tc_binding *binding, const tc_bound_step *steps, int
 }
 
 tiercel_status tc_describe_conv(const tc_conv_job *job, tc_launch *launch, tiercel_error *error) {
-    if (job->tiling->packing.order == TC_ORDER_HALO)
+    switch (job->tiling->packing.order) {
+    case TC_ORDER_STEM:
+        tc_describe_stem_conv(job, launch);
+        return TIERCEL_OK;
+    case TC_ORDER_DIRECT:
+    case TC_ORDER_PIXELS:
+        tc_describe_direct_conv(job, launch);
+        return TIERCEL_OK;
+    default:
         return tc_describe_halo_conv(job, launch, error);
-    tc_describe_direct_conv(job, launch);
-    return TIERCEL_OK;
+    }
 }
 
 static bool is_pointwise(const tc_step *step) {
@@ -73,7 +80,6 @@ static void sign(const tc_conv_job *job, signature *signature) {
     memset(signature, 0, sizeof *signature); /* its padding is compared too */
     signature->input_pitch = input->strides[TC_X];
     signature->output_pitch = stored->layout.strides[TC_X];
-    signature->adds = bound->inputs[1].data || bound->inputs[2].data;
     tc_conv_shape *shape = &signature->shape;
     shape->window = bound->step->as.conv.window;
     shape->batch = bound->batch;
@@ -85,6 +91,8 @@ static void sign(const tc_conv_job *job, signature *signature) {
     shape->outputs = output->dims[TC_C];
     shape->chained_outputs = job->chained ? stored->layout.dims[TC_C] : 0;
     shape->pixels = input->type == TC_U8;
+    shape->depthwise = bound->step->as.conv.groups > 1;
+    shape->adds = bound->inputs[1].data || bound->inputs[2].data;
     shape->dense_pixels = input->strides[TC_X] == shape->inputs;
     shape->padding_term = bound->padding_term != NULL;
     shape->squares = job->tile_list || tc_addend_is_enlarged(bound);
@@ -104,8 +112,8 @@ static tiercel_status reserve_scratch(tuner *tuner, size_t bytes, tiercel_error 
 }
 
 /* The candidates share one set of weights: their order changes the results, but not the time. */
-static tiercel_status time_tilings(tuner *tuner, tc_conv_job job, int32_t count, double *seconds,
-                                   tiercel_error *error) {
+static tiercel_status time_tilings(tuner *tuner, tc_conv_job job, int32_t count, bool rival,
+                                   double *seconds, tiercel_error *error) {
     const tc_conv_tiling *largest = tuner->tilings;
     for (int32_t i = 1; i < count; i++)
         if (tc_packed_bytes(&tuner->tilings[i]) > tc_packed_bytes(largest))
@@ -118,6 +126,8 @@ static tiercel_status time_tilings(tuner *tuner, tc_conv_job job, int32_t count,
         job.tiling = &tuner->tilings[i];
         TC_TRY(tc_describe_conv(&job, &tuner->launches[i], error));
     }
+    if (rival)
+        tc_describe_step(job.bound, &tuner->launches[count++]);
     const int32_t repeats = tuner->tilings[0].estimate > LONG_CLOCKS ? 2 : 4;
     return tc_time_launches(tuner->watch, tuner->launches, count, repeats, seconds, error);
 }
@@ -131,12 +141,15 @@ static tiercel_status measure(tuner *tuner, const tc_conv_job *job, const tc_con
     if (count == 0)
         return TIERCEL_OK;
     double seconds[TC_MAX_TIMED];
-    TC_TRY(time_tilings(tuner, *job, count, seconds, error));
+    /* A depthwise layer has a kernel of its own to compete with, which is timed last. */
+    const bool rival = shape->depthwise && !job->chained;
+    TC_TRY(time_tilings(tuner, *job, count, rival, seconds, error));
     int32_t best = 0;
-    for (int32_t i = 1; i < count; i++)
+    for (int32_t i = 1; i < count + rival; i++)
         best = seconds[i] < seconds[best] ? i : best;
-    choice->tiled = true;
-    choice->tiling = tuner->tilings[best];
+    choice->tiled = best < count;
+    if (choice->tiled)
+        choice->tiling = tuner->tilings[best];
     choice->seconds = seconds[best];
     return TIERCEL_OK;
 }
@@ -163,15 +176,18 @@ static tiercel_status choose(tuner *tuner, int32_t index, int32_t chained, tc_ch
     return TIERCEL_OK;
 }
 
-static bool can_chain(const tc_bound_step *reader) {
-    return is_pointwise(reader->step) && !reader->inputs[1].data && !reader->inputs[2].data;
+static bool can_chain(const tc_bound_step *first, const tc_bound_step *reader) {
+    /* Past the last channel an added tensor may hold NaN, which a zero weight would not remove. */
+    const bool adds = first->inputs[1].data || first->inputs[2].data;
+    return !(adds && first->outputs[0].layout.dims[TC_C] % 8 != 0) && is_pointwise(reader->step) &&
+           reader->step->as.conv.groups == 1 && !reader->inputs[1].data && !reader->inputs[2].data;
 }
 
 static tiercel_status try_chain(tuner *tuner, int32_t index, tc_choice *choices,
                                 tiercel_error *error) {
     const int32_t reader = tuner->steps[index].step->sole_reader;
-    if (reader == TC_NONE || !choices[index].tiled || choices[index].chained != TC_NONE ||
-        !choices[reader].tiled || !can_chain(&tuner->steps[reader]))
+    if (reader == TC_NONE || choices[index].seconds == 0 || choices[index].chained != TC_NONE ||
+        !choices[reader].tiled || !can_chain(&tuner->steps[index], &tuner->steps[reader]))
         return TIERCEL_OK;
     tc_choice joined;
     TC_TRY(choose(tuner, reader, index, &joined, error));
@@ -186,7 +202,7 @@ static tiercel_status tune_all(tuner *tuner, tc_choice *choices, tiercel_error *
     const tc_plan *plan = tuner->binding->network.plan;
     for (int32_t i = 0; i < plan->step_count; i++) {
         choices[i] = (tc_choice){.chained = TC_NONE};
-        if (tc_is_dense_conv(plan, &plan->steps[i]))
+        if (tc_can_tile(plan, &plan->steps[i]))
             TC_TRY(choose(tuner, i, TC_NONE, &choices[i], error));
     }
     for (int32_t i = 0; i < plan->step_count; i++)
@@ -201,7 +217,7 @@ tiercel_status tc_tune(const tc_binding *binding, const tc_bound_step *steps,
         .steps = steps,
         .watch = watch,
         .tilings = tc_calloc(TC_MAX_TILINGS, sizeof(tc_conv_tiling)),
-        .launches = tc_new_launches(CANDIDATES),
+        .launches = tc_new_launches(CANDIDATES + 1),
     };
     const tiercel_status status = tuner.tilings && tuner.launches ? tune_all(&tuner, choices, error)
                                                                   : tc_out_of_memory(error);

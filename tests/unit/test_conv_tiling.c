@@ -41,7 +41,9 @@ static uint64_t expected_sum(const tc_conv_shape *shape, tc_pixel at, int32_t ou
     uint64_t sum = 0;
     for (int32_t tap = 0; tap < taps; tap++) {
         const tc_pixel source = under_tap(window, at, tap / window->size[1], tap % window->size[1]);
-        for (int32_t channel = 0; channel < shape->inputs; channel++)
+        if (shape->depthwise)
+            sum += input_at(shape, source, output) * weight_at((int64_t)output * taps + tap);
+        for (int32_t channel = 0; !shape->depthwise && channel < shape->inputs; channel++)
             sum += input_at(shape, source, channel) *
                    weight_at(((int64_t)output * taps + tap) * shape->inputs + channel);
     }
@@ -58,33 +60,57 @@ static tc_pixel unflatten(const tc_conv_shape *shape, const tc_tile_grid *grid, 
 static uint64_t staged(const tc_conv_shape *shape, const tc_conv_tiling *tiling, tc_pixel corner,
                        int32_t chunk, int32_t byte) {
     const tc_halo *halo = &tiling->halo;
-    const int32_t pixel = byte % halo->plane_bytes / halo->pixel_bytes;
+    const int32_t box = halo->box_height * halo->box_width;
+    const int32_t layer = byte % halo->plane_bytes / halo->pixel_bytes / box;
+    const int32_t pixel = byte % halo->plane_bytes / halo->pixel_bytes % box;
     assert_in_range(byte, 0, halo->stage_bytes - 1);
-    assert_in_range(pixel, 0, halo->box_height * halo->box_width - 1);
+    assert_in_range(layer, 0, halo->layers - 1);
     const int32_t element = byte % halo->pixel_bytes / 2;
-    const int32_t odd = halo->paired ? element / halo->chunk_channels : byte / halo->plane_bytes;
+    const int32_t odd = halo->paired ? element / halo->layer_channels : byte / halo->plane_bytes;
     const tc_pixel at = {
         corner.sample,
         corner.y * shape->window.stride[0] - shape->window.pad[0] + pixel / halo->box_width,
         (corner.x + halo->shift_x + pixel % halo->box_width) * shape->window.stride[1] + odd};
     return input_at(shape, unflatten(shape, &tiling->grid, at),
-                    chunk * halo->chunk_channels + element % halo->chunk_channels);
+                    (chunk * halo->layers + layer) * halo->layer_channels +
+                        element % halo->layer_channels);
 }
 
 static uint64_t halo_sum(const tc_conv_shape *shape, const tc_conv_tiling *tiling, tc_pixel corner,
                          int32_t row, int32_t slice, int32_t column) {
     const tc_halo *halo = &tiling->halo;
     assert_int_equal((halo->chunks - 1) * halo->steps + halo->last_steps, tiling->packing.steps);
+    /* A depthwise column meets only the steps and weights of its own 32 channels. */
+    const int32_t taps = shape->window.size[0] * shape->window.size[1];
+    const int32_t block = shape->depthwise ? column / 32 : 0, first = 2 * taps * block;
+    const int32_t width =
+        tc_min(tiling->packing.width - 32 * block, shape->depthwise ? 32 : INT32_MAX);
+    const int32_t steps = shape->depthwise ? taps * width / 16 : tiling->packing.steps;
     uint64_t sum = 0;
-    for (int32_t step = 0; step < tiling->packing.steps; step++) {
-        const int32_t start = (int32_t)halo->offsets[step % halo->steps] * 16 +
+    for (int32_t step = 0; step < steps; step++) {
+        const int32_t start = (int32_t)halo->offsets[(first + step) % halo->steps] * 16 +
                               row / 8 * halo->octet_pitch + row % 8 * halo->pixel_bytes;
+        const int32_t chunk = shape->depthwise ? slice : step / halo->steps;
         for (int32_t k = 0; k < 16; k++) {
-            const int32_t index = step * 16 * tiling->packing.width + column / 8 * 128 +
-                                  k / 8 * 64 + column % 8 * 8 + k % 8;
-            sum += staged(shape, tiling, corner, step / halo->steps, start + 2 * k) *
+            const int32_t index = first * 16 * 32 + step * 16 * width +
+                                  (column - 32 * block) / 8 * 128 + k / 8 * 64 + column % 8 * 8 +
+                                  k % 8;
+            sum += staged(shape, tiling, corner, chunk, start + 2 * k) *
                    weight_at(tc_packed_weight(&tiling->packing, slice, index));
         }
+    }
+    return sum;
+}
+
+static uint64_t stem_sum(const tc_conv_shape *shape, const tc_packing *packing, tc_pixel at,
+                         int32_t slice, int32_t column) {
+    const int32_t in_row = packing->steps / packing->taps_y;
+    uint64_t sum = 0;
+    for (int32_t k = 0; k < packing->steps * 16; k++) {
+        const int32_t step = k / 16, index = (step * packing->width + column) * 16 + k % 16;
+        const tc_pixel source =
+            under_tap(&shape->window, at, step / in_row, step % in_row * 4 + k % 16 / 4);
+        sum += input_at(shape, source, k % 4) * weight_at(tc_packed_weight(packing, slice, index));
     }
     return sum;
 }
@@ -111,9 +137,10 @@ static void check_sum(const tc_conv_shape *shape, const tc_conv_tiling *tiling, 
     const int32_t slice = random_int(seed, 0, packing->slices - 1);
     const int32_t column = random_int(seed, 0, packing->width - 1);
     const int32_t output = slice * packing->width + tc_column_channel(column, packing->width);
-    const uint64_t sum = packing->order == TC_ORDER_HALO
-                             ? halo_sum(shape, tiling, corner, row, slice, column)
-                             : direct_sum(shape, packing, at, slice, column);
+    const uint64_t sum =
+        packing->order >= TC_ORDER_HALO   ? halo_sum(shape, tiling, corner, row, slice, column)
+        : packing->order == TC_ORDER_STEM ? stem_sum(shape, packing, at, slice, column)
+                                          : direct_sum(shape, packing, at, slice, column);
     assert_int_equal(sum, output < shape->outputs ? expected_sum(shape, at, output) : 0);
 }
 
@@ -122,7 +149,8 @@ static void check_tiles(const tc_conv_shape *shape, const tc_conv_tiling *tiling
     const int32_t pixels = shape->batch * shape->height * shape->width;
     const int32_t tiles = tc_tile_count(grid, shape->batch);
     uint8_t *visits = test_calloc((size_t)pixels, 1);
-    assert_true(tiling->blocks * tiling->block_tiles >= tiles);
+    assert_true(tiling->packing.order == TC_ORDER_STEM ||
+                tiling->blocks * tiling->block_tiles >= tiles);
     for (int32_t position = 0; position < tiles * TC_TILE_PIXELS; position++) {
         const tc_pixel corner = tc_tile_corner(grid, shape->batch, position / TC_TILE_PIXELS);
         const tc_pixel within = tc_tile_position(grid, position % TC_TILE_PIXELS);
@@ -140,8 +168,8 @@ static void check_tiles(const tc_conv_shape *shape, const tc_conv_tiling *tiling
 }
 
 static void check_resources(const tc_conv_tiling *tiling, const tc_gpu_limits *gpu) {
-    assert_in_range(tiling->shared.bytes, 1, gpu->shared_per_block);
-    if (tiling->packing.order != TC_ORDER_HALO)
+    assert_in_range(tiling->shared.bytes, 0, gpu->shared_per_block);
+    if (tiling->packing.order < TC_ORDER_HALO)
         return;
     assert_true(gpu->hopper);
     assert_int_equal(tiling->halo.plane_bytes % 1024, 0);
@@ -174,6 +202,8 @@ static tc_conv_shape random_shape(uint64_t *seed) {
         *inputs[axis] = random_int(seed, 2, 44);
         *outputs[axis] = tc_ceil_div(*inputs[axis], window->stride[axis]);
     }
+    if (pixels && !pointwise && stride == 2)
+        shape.window.size[0] = shape.window.size[1] = 3 * random_int(seed, 1, 2);
     return shape;
 }
 
@@ -182,8 +212,12 @@ static void every_tiling_computes_the_convolution(void **state) {
     tc_conv_tiling *tilings = test_calloc(TC_MAX_TILINGS, sizeof *tilings);
     uint64_t seed = 1;
     for (int32_t trial = 0; trial < 300; trial++) {
-        const tc_conv_shape shape = random_shape(&seed);
+        tc_conv_shape shape = random_shape(&seed);
         const tc_gpu_limits *gpu = trial % 4 ? &hopper : &turing;
+        if (trial % 4 == 1 && shape.inputs % 16 == 0) {
+            shape.depthwise = true;
+            shape.outputs = shape.inputs;
+        }
         const int32_t count = tc_conv_tilings(&shape, gpu, tilings);
         assert_in_range(count, 1, TC_MAX_TILINGS - 1);
         for (int32_t i = 0; i < count; i++) {

@@ -35,6 +35,7 @@ static inline size_t tc_packed_bytes(const tc_conv_tiling *tiling) {
 }
 
 tiercel_status tc_pack_weights(const tc_conv_job *job, cudaStream_t stream, tiercel_error *error);
+void tc_describe_stem_conv(const tc_conv_job *job, tc_launch *launch);
 void tc_describe_direct_conv(const tc_conv_job *job, tc_launch *launch);
 tiercel_status tc_describe_halo_conv(const tc_conv_job *job, tc_launch *launch,
                                      tiercel_error *error);

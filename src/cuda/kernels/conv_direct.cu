@@ -67,8 +67,8 @@ __device__ uint4 load_run(const direct_arguments &arguments, const window_corner
 }
 
 __device__ uint4 widen_pixels(uint4 run) {
-    return {__byte_perm(run.x, 0, 0x4140), __byte_perm(run.x, 0, 0x4442),
-            __byte_perm(run.z, 0, 0x4140), __byte_perm(run.z, 0, 0x4442)};
+    const uint2 first = widen_pixel(run.x), second = widen_pixel(run.z);
+    return {first.x, first.y, second.x, second.y};
 }
 
 // What follows the last channel may be NaN, which a zero weight would not remove.
@@ -124,7 +124,7 @@ __device__ void multiply(float (&sums)[BLOCKS][WIDTH / 2], const direct_argument
 
 // A warp computes BLOCKS blocks of 16 pixels by WIDTH channels at a time.
 template <int WIDTH, int BLOCKS, bool PIXELS>
-__global__ void __launch_bounds__(256, PIXELS &&WIDTH == 16 ? 4 : 2)
+__global__ void __launch_bounds__(256, 2)
     direct_conv(const __grid_constant__ direct_arguments arguments) {
     extern __shared__ __align__(16) char shared[];
     const tc_packing &packing = arguments.packing;
@@ -173,15 +173,13 @@ __global__ void __launch_bounds__(256, PIXELS &&WIDTH == 16 ? 4 : 2)
             const pixel_pair pixels = pixels_of(block);
             if (!EARLY)
                 result.prefetch(tiles, conv, pixels);
-            result.finish(sums[block], conv, pixels, bias);
+            result.finish(sums[block], conv, pixels, bias, conv.padding_term && input.near_border);
             result.store(tiles, conv, pixels);
         }
     }
 }
 
 template <int WIDTH> auto kernel_for(const tc_conv_tiling *tiling) {
-    if (tiling->packing.order == TC_ORDER_PIXELS)
-        return direct_conv<WIDTH, 2, true>;
     return tiling->warp_rows == 16 ? direct_conv<WIDTH, 1, false> : direct_conv<WIDTH, 2, false>;
 }
 
@@ -210,9 +208,10 @@ void tc_describe_direct_conv(const tc_conv_job *job, tc_launch *launch) {
         tiling->shared,
         static_cast<const char *>(job->packed),
     };
-    const auto kernel = width == 16   ? kernel_for<16>(tiling)
-                        : width == 32 ? kernel_for<32>(tiling)
-                                      : kernel_for<64>(tiling);
+    const auto kernel = tiling->packing.order == TC_ORDER_PIXELS ? direct_conv<32, 2, true>
+                        : width == 16                            ? kernel_for<16>(tiling)
+                        : width == 32                            ? kernel_for<32>(tiling)
+                                                                 : kernel_for<64>(tiling);
     char name[sizeof launch->name];
     snprintf(name, sizeof name, "mma %dx%d g%d", tiling->warp_rows, width, tiling->groups);
     describe(launch, name, kernel, arguments, dim3(tiling->packing.slices, tiling->blocks),

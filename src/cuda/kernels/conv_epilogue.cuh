@@ -10,6 +10,10 @@
 constexpr float PIXEL_WEIGHT_GAIN = 256.0f;
 constexpr float PIXEL_SUM_SCALE = 0x1p24f / PIXEL_WEIGHT_GAIN;
 
+__device__ __forceinline__ uint2 widen_pixel(uint32_t pixel) {
+    return {__byte_perm(pixel, 0, 0x4140), __byte_perm(pixel, 0, 0x4442)};
+}
+
 // SiLU and the sigmoid both start from tanh(x / 2), so the halving is folded into the bias step.
 inline float activation_gain(const tc_bound_step *bound) {
     const tc_activation_kind kind = bound->step->as.conv.activation.kind;
@@ -20,19 +24,25 @@ struct conv_rule {
     tc_activation activation;
     float scale, gain;
     int channels;
-    bool addend, residual, padding_term;
+    int addend, residual, padding_term; // flags; a word is tested without being loaded first
     int input_height, input_width;
     tc_window window;
 
     explicit conv_rule(const tc_bound_step *bound)
         : activation(bound->step->as.conv.activation), gain(activation_gain(bound)),
-          channels(bound->outputs[0].layout.dims[TC_C]), addend(bound->inputs[1].data),
-          residual(bound->inputs[2].data), padding_term(bound->padding_term),
+          channels(bound->outputs[0].layout.dims[TC_C]), addend(bound->inputs[1].data != nullptr),
+          residual(bound->inputs[2].data != nullptr), padding_term(bound->padding_term != nullptr),
           input_height(bound->inputs[0].layout.dims[TC_Y]),
           input_width(bound->inputs[0].layout.dims[TC_X]), window(bound->step->as.conv.window) {
         scale = gain * (bound->inputs[0].layout.type == TC_U8 ? PIXEL_SUM_SCALE : 1.0f);
     }
 };
+
+// The compiler would rather read a special register again for every tile than hold on to it, and
+// that read is slow. It cannot see through a shuffle.
+__device__ __forceinline__ int held(int value) {
+    return __shfl_sync(~0u, value, threadIdx.x % 32);
+}
 
 template <int WIDTH> struct epilogue {
     static constexpr int PAIRS = WIDTH / 8;
@@ -51,8 +61,8 @@ template <int WIDTH> struct epilogue {
 
     __device__ __half *run_address(uint4 *image, uint32_t offset, int pair) const {
         if (full_run(pair))
-            return reinterpret_cast<__half *>(image + (offset + first / 8 + quarter) + pair);
-        return reinterpret_cast<__half *>(image + (offset + first / 8)) + run_channel(pair);
+            return reinterpret_cast<__half *>(image + (offset + (first >> 3) + quarter) + pair);
+        return reinterpret_cast<__half *>(image + (offset + (first >> 3))) + run_channel(pair);
     }
 
     // Starts the loads that finish() needs, so that the products can hide them.
@@ -139,21 +149,25 @@ template <int WIDTH> struct epilogue {
         }
     }
 
-    // Leaves the result in `halves`. `bias` is the slice's rows of floats.
-    template <bool PLAIN = false>
-    __device__ void finish(float *sums, const conv_rule &conv, const pixel_pair &pixels,
-                           const float *bias) {
-        add_row(sums, conv.scale, bias, 1.0f, 1.0f);
-        if (!PLAIN && conv.padding_term)
-            add_padding(sums, conv, pixels, bias + WIDTH);
-        if (!PLAIN && conv.addend)
-            add_halves(sums, conv.gain);
-        activate(sums, conv.activation);
-        if (!PLAIN && conv.residual)
-            add_halves(sums, 1.0f);
+    __device__ void pack(const float *sums) {
 #pragma unroll
         for (int k = 0; k < 2 * PAIRS; k++)
             halves[k % 2][k / 2] = pack_halves(sums[2 * k], sums[2 * k + 1]);
+    }
+
+    // Leaves the result in `halves`. `bias` is the slice's rows of floats.
+    template <bool ADDS = true>
+    __device__ void finish(float *sums, const conv_rule &conv, const pixel_pair &pixels,
+                           const float *bias, bool padded) {
+        add_row(sums, conv.scale, bias, 1.0f, 1.0f);
+        if (padded)
+            add_padding(sums, conv, pixels, bias + WIDTH);
+        if (ADDS && conv.addend)
+            add_halves(sums, conv.gain);
+        activate(sums, conv.activation);
+        if (ADDS && conv.residual)
+            add_halves(sums, 1.0f);
+        pack(sums);
     }
 
     // The channels after the last belong to another tensor.

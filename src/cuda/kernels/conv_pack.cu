@@ -32,7 +32,7 @@ __global__ void pack(const pack_arguments arguments) {
 
 tiercel_status launch_pack(const tc_bound_step *bound, const tc_packing &packing, char *packed,
                            cudaStream_t stream, tiercel_error *error) {
-    const float weight_gain = packing.order == TC_ORDER_PIXELS ? PIXEL_WEIGHT_GAIN : 1.0f;
+    const float weight_gain = bound->inputs[0].layout.type == TC_U8 ? PIXEL_WEIGHT_GAIN : 1.0f;
     const dim3 grid(tc_ceil_div(packing.slice_bytes / 2, 256), packing.slices);
     pack<<<grid, 256, 0, stream>>>({packing, bound->weights, bound->bias, bound->padding_term,
                                     weight_gain, activation_gain(bound), packed});

@@ -36,6 +36,7 @@ struct __align__(16) place {
 // The first input pixel under a tile.
 struct __align__(16) input_corner {
     int x, y, sample;
+    int near_border; // some tap of the tile falls in the padding
 };
 
 struct tile_entry {
@@ -55,6 +56,7 @@ struct tile_walk {
     image output, added;
     int added_shift;
     int scale_y, scale_x, shift_y, shift_x; // from a tile's corner to its input's
+    int inner_y, inner_x;                   // a tile from here on has taps past the input's end
     const int32_t *live, *list;
     bool reversed;
 
@@ -66,6 +68,12 @@ struct tile_walk {
         const tc_window &window = job->bound->step->as.conv.window;
         scale_y = window.stride[0], scale_x = window.stride[1];
         shift_y = -window.pad[0], shift_x = -window.pad[1];
+        const auto inner = [&](int axis, int tile_side) {
+            const int last = job->bound->inputs[0].layout.dims[axis] - 1 + window.pad[axis] -
+                             (window.size[axis] - 1) * window.dilation[axis];
+            return last < 0 ? 0 : last / window.stride[axis] + 2 - tile_side;
+        };
+        inner_y = inner(TC_Y, grid.tile_height), inner_x = inner(TC_X, grid.tile_width);
     }
 
     __device__ place place_of(const tc_pixel &at) const {
@@ -75,18 +83,19 @@ struct tile_walk {
     // Tiles are dealt to the blocks in turn, which spreads a short list over the whole GPU. Returns
     // how many this block has.
     __device__ int fill_table(tile_table *table, int batch) const {
-        const int position = blockDim.x - 1 - threadIdx.x; // the first warps have tiles to place
-        if (position < TC_TILE_PIXELS)
+        const int position = threadIdx.x - 32; // the first warp may be busy with the weights
+        if (position >= 0 && position < TC_TILE_PIXELS)
             table->positions[position] = place_of(tc_tile_position(&grid, position));
         const int total = list ? *list : tc_tile_count(&grid, batch);
         tile_entry *entries = table->tiles;
         const int count = (total + gridDim.y - 1 - blockIdx.y) / gridDim.y;
 #pragma unroll 1
-        for (int i = threadIdx.x; i < count; i += blockDim.x) {
+        for (int i = blockDim.x - 1 - threadIdx.x; i < count; i += blockDim.x) {
             const int turn = blockIdx.y + i * gridDim.y, index = reversed ? total - 1 - turn : turn;
             const tc_pixel at = tc_tile_corner(&grid, batch, list ? list[1 + index] : index);
+            const int x = at.x * scale_x + shift_x, y = at.y * scale_y + shift_y;
             entries[i] = {place_of(at),
-                          {at.x * scale_x + shift_x, at.y * scale_y + shift_y, at.sample}};
+                          {x, y, at.sample, x < 0 || y < 0 || at.x >= inner_x || at.y >= inner_y}};
         }
         return count;
     }

@@ -64,10 +64,10 @@ __device__ __forceinline__ void prefetch_tensor_map(const CUtensorMap *map) {
 
 // Whatever of the box lies outside the tensor arrives as zeros.
 __device__ __forceinline__ void box_load(uint32_t target, const CUtensorMap *map, int channel,
-                                         int x, int y, int sample, uint32_t barrier) {
-    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
-                 "[%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(target),
-                 "l"(map), "r"(channel), "r"(x), "r"(y), "r"(sample), "r"(barrier)
+                                         int x, int y, int layer, int sample, uint32_t barrier) {
+    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(target),
+                 "l"(map), "r"(channel), "r"(x), "r"(y), "r"(layer), "r"(sample), "r"(barrier)
                  : "memory");
 }
 

@@ -7,7 +7,7 @@
 
 enum {
     SHARED_RESERVED = 1024, /* what the driver takes for each block */
-    MAX_STAGES = 12,
+    MAX_STAGES = 8,
     MAX_BLOCK_TILES = 256, /* a block keeps a table of its tiles in shared memory */
     MAX_STREAMED_SLOTS = 4,
 };
@@ -20,12 +20,27 @@ typedef struct search {
 } search;
 
 static tc_packing make_packing(tc_packing packing) {
-    const bool direct = packing.order == TC_ORDER_DIRECT || packing.order == TC_ORDER_PIXELS;
-    packing.slices = tc_ceil_div(packing.outputs, packing.width);
-    packing.steps = direct ? tc_ceil_div(packing.taps_y * tc_runs_per_row(&packing), 4)
-                           : packing.taps_y * packing.taps_x * tc_ceil_div(packing.inputs, 16);
-    packing.weight_bytes = packing.steps * packing.width * (direct ? 64 : 32);
-    packing.slice_bytes = packing.weight_bytes + packing.bias_rows * packing.width * 4;
+    const int32_t taps = packing.taps_y * packing.taps_x, width = packing.width;
+    switch (packing.order) {
+    case TC_ORDER_DIRECT:
+    case TC_ORDER_PIXELS:
+        packing.steps = tc_ceil_div(packing.taps_y * tc_runs_per_row(&packing), 4);
+        packing.weight_bytes = packing.steps * width * 64;
+        break;
+    case TC_ORDER_STEM:
+        packing.steps = packing.taps_y * tc_ceil_div(packing.taps_x, 4);
+        packing.weight_bytes = packing.steps * width * 32;
+        break;
+    case TC_ORDER_DIAGONAL:
+        packing.steps = taps * width / 16;
+        packing.weight_bytes = taps * (width / 32 * 32 * 32 + width % 32 * 16) * 2;
+        break;
+    default:
+        packing.steps = taps * tc_ceil_div(packing.inputs, 16);
+        packing.weight_bytes = packing.steps * width * 32;
+    }
+    packing.slices = tc_ceil_div(packing.outputs, width);
+    packing.slice_bytes = packing.weight_bytes + packing.bias_rows * width * 4;
     return packing;
 }
 
@@ -94,7 +109,7 @@ static void add_direct(search *search, int32_t width, int32_t warp_rows, int32_t
         return;
     const bool fits = packing->weight_bytes + tables <= search->gpu->shared_per_block;
     tiling.shared.bias = fits ? packing->weight_bytes : 0;
-    int32_t resident_blocks = (shape->pixels && width == 16 ? 8 : 4) / groups;
+    int32_t resident_blocks = 4 / groups;
     while (tiling.shared.bias + tables > shared_budget(search->gpu, resident_blocks) &&
            resident_blocks > 1)
         resident_blocks--;
@@ -111,15 +126,30 @@ static void add_direct(search *search, int32_t width, int32_t warp_rows, int32_t
 }
 
 static void add_all_direct(search *search) {
-    for (int32_t width = 16; width <= 64; width *= 2) {
-        if (!wastes_little(search->shape->outputs, width))
-            continue;
-        for (int32_t groups = 1; groups <= 2; groups++) {
+    for (int32_t groups = 1; groups <= 2; groups++) {
+        if (search->shape->pixels)
+            add_direct(search, 32, 32, groups);
+        for (int32_t width = 16; width <= 64 && !search->shape->pixels; width *= 2) {
+            if (!wastes_little(search->shape->outputs, width))
+                continue;
             add_direct(search, width, 32, groups);
-            if (!search->shape->pixels)
-                add_direct(search, width, 16, groups);
+            add_direct(search, width, 16, groups);
         }
     }
+}
+
+/* The first layer of every YOLO has one of these two windows. */
+static bool suits_stem(const tc_conv_shape *shape) {
+    const tc_window *window = &shape->window;
+    return shape->pixels && !shape->adds && !shape->squares && window->size[0] == window->size[1] &&
+           (window->size[0] == 3 || window->size[0] == 6) && window->stride[0] == 2 &&
+           window->stride[1] == 2 && window->dilation[0] == 1 && shape->batch <= UINT16_MAX;
+}
+
+static void add_stem(search *search) {
+    const int32_t width = search->shape->outputs > 16 ? 32 : 16;
+    keep(search, &(tc_conv_tiling){.packing = packing_of(search->shape, TC_ORDER_STEM, width),
+                                   .grid = tc_plain_grid(search->shape)});
 }
 
 static void lay_out_shared(tc_conv_tiling *tiling) {
@@ -144,7 +174,7 @@ static bool fit_rings(tc_conv_tiling *tiling, int32_t rounds, int32_t budget) {
     const int32_t loads = chunks * tc_min(rounds, MAX_STAGES);
     const int32_t most = tc_min(loads, rounds == 1 ? MAX_STAGES : tc_max(4, 8 / tiling->groups));
     tiling->slots = chunks;
-    for (tiling->stages = most; tiling->stages >= tc_min(loads, 2); tiling->stages--) {
+    for (tiling->stages = most; tiling->stages >= tc_min(chunks, 2); tiling->stages--) {
         lay_out_shared(tiling);
         if (tiling->shared.bytes <= budget)
             return true;
@@ -165,16 +195,17 @@ static double estimate_halo(const search *search, const tc_conv_tiling *tiling) 
     const int32_t chained = tiling->chained.slices * TC_CHAINED_WIDTH;
     const bool streams = tiling->slots < halo->chunks;
     /* A narrow product waits for shared memory to deliver its 64 rows. */
-    const double products = packing->steps * fmax(packing->width / 2.0, 16 + packing->width / 4.0) +
-                            packing->width * chained / 32.0;
+    const double width = search->shape->depthwise ? 32 : packing->width;
+    const double products =
+        packing->steps * fmax(width / 2, 16 + width / 4) + packing->width * chained / 32.0;
     const double box_pixels =
-        (double)halo->chunks * halo->planes * halo->box_height * halo->box_width;
+        (double)halo->chunks * halo->planes * halo->layers * halo->box_height * halo->box_width;
     const double loads = box_pixels * fmax(1.5, halo->pixel_bytes / 40.0) +
                          (streams ? packing->weight_bytes / 40.0 / tiling->groups : 0);
     const double stores = 4.0 * (packing->width + chained) + 100;
     const double busy = fmax(products, fmax(loads, stores));
-    const double waiting = stores + 100.0 * halo->chunks + 1200.0 * halo->chunks / tiling->stages;
-    return estimate(search, tiling, busy, waiting, tiling->groups) + packing->weight_bytes / 80.0;
+    const double waiting = stores + 300.0 * halo->chunks + 1200.0 * halo->chunks / tiling->stages;
+    return estimate(search, tiling, busy, waiting, tiling->groups) + packing->weight_bytes / 160.0;
 }
 
 static void add_halo(search *search, tc_conv_tiling tiling, int32_t resident_blocks) {
@@ -191,9 +222,55 @@ static void add_halo(search *search, tc_conv_tiling tiling, int32_t resident_blo
     keep(search, &tiling);
 }
 
-static void add_halo_width(search *search, int32_t width) {
+static void add_halo_layers(search *search, tc_conv_tiling tiling, int32_t layer_channels,
+                            int32_t layers) {
     const tc_conv_shape *shape = search->shape;
-    tc_conv_tiling tiling = {.packing = packing_of(shape, TC_ORDER_HALO, width)};
+    const int32_t width = tiling.packing.width;
+    tiling.halo.layer_channels = layer_channels;
+    tiling.halo.layers = layers;
+    if (!tc_plan_halo(shape, shape->depthwise ? width : shape->inputs, &tiling.grid, &tiling.halo))
+        return;
+    const int32_t resident = TC_RESIDENT_GROUPS(width, shape->chained_outputs > 0);
+    for (tiling.groups = 1; tiling.groups <= tc_min(resident, TC_MAX_GROUPS); tiling.groups++) {
+        add_halo(search, tiling, 1);
+        if (2 * tiling.groups <= resident)
+            add_halo(search, tiling, 2);
+    }
+}
+
+static int32_t widest_layer(int32_t channels) {
+    return channels % 64 == 0 ? 64 : channels % 32 == 0 ? 32 : 16;
+}
+
+/* A chunk costs a wait and a load, so a whole tile at once is best where there is room for it. */
+static void add_halo_chunks(search *search, const tc_conv_tiling *tiling) {
+    const tc_conv_shape *shape = search->shape;
+    const int32_t channels = shape->depthwise ? tiling->packing.width : shape->inputs;
+    const int32_t layer = widest_layer(channels), layers = channels / layer;
+    if (layers > 1 || shape->depthwise)
+        add_halo_layers(search, *tiling, layer, layers);
+    if (shape->depthwise)
+        return;
+    if (layer == 64 && layers > 2)
+        add_halo_layers(search, *tiling, layer, 2);
+    const bool one_tap = tiling->packing.taps_y * tiling->packing.taps_x == 1;
+    for (int32_t chunk = 16; chunk <= 64 && chunk / 2 < tc_max(channels, 16); chunk *= 2)
+        if (!one_tap || chunk == 64 || chunk >= channels)
+            add_halo_layers(search, *tiling, chunk, 1);
+}
+
+static bool suits_width(const tc_conv_shape *shape, int32_t width) {
+    if (shape->depthwise && (shape->outputs % width != 0 || width == 48 || width == 96))
+        return false;
+    if (shape->chained_outputs)
+        return width == tc_round_up(shape->outputs, 16);
+    return wastes_little(shape->outputs, width);
+}
+
+static void add_all_halo(search *search) {
+    static const int32_t widths[] = {128, 96, 80, 64, 48, 32, 16};
+    const tc_conv_shape *shape = search->shape;
+    tc_conv_tiling tiling = {0};
     if (shape->chained_outputs)
         tiling.chained = make_packing((tc_packing){
             .order = TC_ORDER_CHAINED,
@@ -204,28 +281,13 @@ static void add_halo_width(search *search, int32_t width) {
             .width = TC_CHAINED_WIDTH,
             .bias_rows = 1,
         });
-    const int32_t groups_at_once = TC_RESIDENT_GROUPS(width, shape->chained_outputs > 0);
-    const int32_t smallest = tiling.packing.taps_y * tiling.packing.taps_x == 1 ? 32 : 16;
-    for (int32_t chunk = 16; chunk <= 64 && chunk / 2 < tc_max(shape->inputs, 16); chunk *= 2) {
-        if ((chunk < smallest && shape->inputs > chunk) ||
-            !tc_plan_halo(shape, chunk, &tiling.grid, &tiling.halo))
+    for (size_t i = 0; i < TC_COUNT_OF(widths); i++) {
+        if (!suits_width(shape, widths[i]))
             continue;
-        for (tiling.groups = 1; tiling.groups <= tc_min(groups_at_once, TC_MAX_GROUPS);
-             tiling.groups++) {
-            add_halo(search, tiling, 1);
-            if (2 * tiling.groups <= groups_at_once)
-                add_halo(search, tiling, 2);
-        }
+        tiling.packing =
+            packing_of(shape, shape->depthwise ? TC_ORDER_DIAGONAL : TC_ORDER_HALO, widths[i]);
+        add_halo_chunks(search, &tiling);
     }
-}
-
-static void add_all_halo(search *search) {
-    static const int32_t widths[] = {128, 96, 80, 64, 48, 32, 16};
-    const tc_conv_shape *shape = search->shape;
-    for (size_t i = 0; i < TC_COUNT_OF(widths); i++)
-        if (shape->chained_outputs ? widths[i] == tc_round_up(shape->outputs, 16)
-                                   : wastes_little(shape->outputs, widths[i]))
-            add_halo_width(search, widths[i]);
 }
 
 static int by_estimate(const void *first, const void *second) {
@@ -246,7 +308,9 @@ int32_t tc_conv_tilings(const tc_conv_shape *shape, const tc_gpu_limits *gpu,
     search search = {shape, gpu, tilings, 0};
     if (!within_limits(shape))
         return 0;
-    if (!shape->chained_outputs)
+    if (!shape->chained_outputs && suits_stem(shape))
+        add_stem(&search);
+    else if (!shape->chained_outputs && !shape->depthwise)
         add_all_direct(&search);
     if (gpu->hopper && !shape->pixels)
         add_all_halo(&search);

@@ -10,8 +10,8 @@
 extern "C" {
 #endif
 
-#define TC_MAX_TILINGS 160
-#define TC_MAX_CHUNK_STEPS 64
+#define TC_MAX_TILINGS 320
+#define TC_MAX_CHUNK_STEPS 144
 #define TC_GROUP_THREADS 128
 #define TC_MAX_GROUPS 4
 /* How many groups of the Hopper kernel the registers of a multiprocessor hold. */
@@ -32,26 +32,29 @@ typedef struct tc_conv_shape {
     int32_t height, width, outputs;
     int32_t chained_outputs; /* of a 1x1 convolution that follows in registers; 0: none */
     bool pixels;             /* the input is 8-bit */
-    bool dense_pixels;       /* nothing lies between the input's pixels */
-    bool flat;               /* a plain 1x1 whose tensors all have evenly spaced pixels */
-    bool squares; /* no other tiles will do: they are listed, or the addend is enlarged */
+    bool depthwise;
+    bool adds;         /* an addend or a residual */
+    bool dense_pixels; /* nothing lies between the input's pixels */
+    bool flat;         /* a plain 1x1 whose tensors all have evenly spaced pixels */
+    bool squares;      /* no other tiles will do: they are listed, or the addend is enlarged */
     bool padding_term;
 } tc_conv_shape;
 
 /*
  * The input under a tile, as TMA puts it in a stage of shared memory, one chunk of channels at a
  * time. Each tap is a shifted view of it. For a stride of 2, even and odd columns are loaded as two
- * planes, or as one whose pixels are pairs.
+ * planes, or as one whose pixels are pairs. A plane is one TMA box: layers of 16, 32 or 64
+ * channels.
  */
 typedef struct tc_halo {
     int32_t planes;
     bool paired;
-    int32_t box_height, box_width;
+    int32_t box_height, box_width, layers, layer_channels;
     int32_t shift_x;     /* from a tile's first column to its box's, in a plane */
     int32_t pixel_bytes; /* which is also the swizzle's width */
     int32_t plane_bytes, stage_bytes;
     int32_t octet_pitch; /* bytes between one 8 of a tile's 64 rows and the next */
-    int32_t chunk_channels, chunks, steps, last_steps;
+    int32_t chunks, steps, last_steps;
     uint32_t offsets[TC_MAX_CHUNK_STEPS]; /* of each step in a stage, in units of 16 bytes */
 } tc_halo;
 

@@ -8,8 +8,10 @@ static inline tc_tile_grid tc_plain_grid(const tc_conv_shape *shape) {
                                           : tc_square_tiles(shape->height, shape->width);
 }
 
-/* Chooses the tiles that waste least, and lays out their halo. False if TMA cannot load it. */
-bool tc_plan_halo(const tc_conv_shape *shape, int32_t chunk_channels, tc_tile_grid *grid,
-                  tc_halo *halo);
+/*
+ * Chooses the tiles that waste least, and lays out the halo of the `channels` that a block reads.
+ * `halo` has its layers and their channels. False if TMA cannot load it.
+ */
+bool tc_plan_halo(const tc_conv_shape *shape, int32_t channels, tc_tile_grid *grid, tc_halo *halo);
 
 #endif

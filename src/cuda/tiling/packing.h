@@ -9,10 +9,12 @@
 #include "math/scalar.h"
 
 typedef enum tc_weight_order {
-    TC_ORDER_DIRECT,  /* mma.sync fragments; a step is four runs of 8 channels, of any taps */
-    TC_ORDER_PIXELS,  /* the same, where a run is two 4-byte pixels */
-    TC_ORDER_HALO,    /* wgmma core matrices; a step is 16 channels of a tap, taps innermost */
-    TC_ORDER_CHAINED, /* the same for a 1x1 whose inputs are another product's accumulators */
+    TC_ORDER_DIRECT,   /* mma.sync fragments; a step is four runs of 8 channels, of any taps */
+    TC_ORDER_PIXELS,   /* the same, where a run is two 4-byte pixels */
+    TC_ORDER_STEM,     /* mma.sync fragments; a step is four 4-byte pixels of a row */
+    TC_ORDER_HALO,     /* wgmma core matrices; a step is 16 channels of a tap, taps innermost */
+    TC_ORDER_CHAINED,  /* the same for a 1x1 whose inputs are another product's accumulators */
+    TC_ORDER_DIAGONAL, /* a depthwise convolution, as a TC_ORDER_HALO for every 32 channels */
 } tc_weight_order;
 
 typedef struct tc_packing {
@@ -51,26 +53,57 @@ TC_INLINE tc_weight_position tc_run_start(const tc_packing *packing, int32_t run
     return start;
 }
 
+TC_INLINE tc_weight_position tc_direct_position(const tc_packing *packing, int32_t index,
+                                                int32_t *column) {
+    const bool pixels = packing->order == TC_ORDER_PIXELS;
+    tc_weight_position at =
+        tc_run_start(packing, index / (32 * packing->width) * 4 + index / 8 % 4);
+    at.x += pixels ? index % 8 / 4 : 0;
+    at.channel += index % (pixels ? 4 : 8);
+    *column = index / 32 % packing->width;
+    return at;
+}
+
+TC_INLINE tc_weight_position tc_stem_position(const tc_packing *packing, int32_t index,
+                                              int32_t *column) {
+    const int32_t step = index / (16 * packing->width), per_row = tc_ceil_div(packing->taps_x, 4);
+    const tc_weight_position at = {step / per_row, step % per_row * 4 + index / 4 % 4, index % 4};
+    *column = index / 16 % packing->width;
+    return at;
+}
+
+TC_INLINE tc_weight_position tc_halo_position(const tc_packing *packing, int32_t width,
+                                              int32_t index, int32_t *column) {
+    const int32_t step = index / (16 * width), taps = packing->taps_y * packing->taps_x;
+    const tc_weight_position at = {step % taps / packing->taps_x, step % packing->taps_x,
+                                   step / taps * 16 + index / 64 % 2 * 8 + index % 8};
+    *column = index / 128 % (width / 8) * 8 + index / 8 % 8;
+    return at;
+}
+
+TC_INLINE int64_t tc_diagonal_weight(const tc_packing *packing, int32_t slice, int32_t index) {
+    const int32_t taps = packing->taps_y * packing->taps_x, block_size = taps * 32 * 32;
+    const int32_t first = index / block_size * 32, width = tc_min(packing->width - first, 32);
+    int32_t column;
+    const tc_weight_position at = tc_halo_position(packing, width, index % block_size, &column);
+    if (at.channel != tc_column_channel(column, width))
+        return -1;
+    return (int64_t)(slice * packing->width + first + at.channel) * taps + at.y * packing->taps_x +
+           at.x;
+}
+
 /* The index in the plan's weights of a slice's `index`th half, or -1 for a zero. */
 TC_INLINE int64_t tc_packed_weight(const tc_packing *packing, int32_t slice, int32_t index) {
-    const int32_t element = index % 8, taps = packing->taps_y * packing->taps_x;
-    tc_weight_position at;
+    if (packing->order == TC_ORDER_DIAGONAL)
+        return tc_diagonal_weight(packing, slice, index);
     int32_t column;
-    if (packing->order == TC_ORDER_DIRECT || packing->order == TC_ORDER_PIXELS) {
-        const int32_t step = index / (32 * packing->width);
-        column = index / 32 % packing->width;
-        at = tc_run_start(packing, step * 4 + index / 8 % 4);
-        at.x += packing->order == TC_ORDER_PIXELS ? element / 4 : 0;
-        at.channel += packing->order == TC_ORDER_PIXELS ? element % 4 : element;
-    } else {
-        const int32_t step = index / (16 * packing->width);
-        column = index / 128 % (packing->width / 8) * 8 + index / 8 % 8;
-        at.y = step % taps / packing->taps_x;
-        at.x = step % packing->taps_x;
-        at.channel = step / taps * 16 + index / 64 % 2 * 8 + element;
-        if (packing->order == TC_ORDER_CHAINED)
-            at.channel = tc_column_channel(at.channel, packing->steps * 16);
-    }
+    tc_weight_position at = packing->order == TC_ORDER_STEM
+                                ? tc_stem_position(packing, index, &column)
+                            : packing->order < TC_ORDER_STEM
+                                ? tc_direct_position(packing, index, &column)
+                                : tc_halo_position(packing, packing->width, index, &column);
+    if (packing->order == TC_ORDER_CHAINED)
+        at.channel = tc_column_channel(at.channel, packing->steps * 16);
     const int64_t output = slice * packing->width + tc_column_channel(column, packing->width);
     if (output >= packing->outputs || at.y >= packing->taps_y || at.x >= packing->taps_x ||
         at.channel >= packing->inputs)
