@@ -66,12 +66,17 @@ TC_INLINE uint64_t tc_candidate_key(const tc_operation *operation, int32_t sampl
     return tc_selection_key(tc_element_order(&operation->inputs[0], index), candidate);
 }
 
+/* The input's column that a field of a best row copies, or -1 for the field that is its class. */
+TC_INLINE int32_t tc_best_row_column(int32_t field, int32_t label, int32_t classes) {
+    return field < 4 ? field : field == 4 ? 4 + label : field == 5 ? -1 : field - 2 + classes;
+}
+
 TC_INLINE float tc_best_row_field(const tc_operation *operation, int32_t sample, int32_t candidate,
                                   int32_t field) {
     const int32_t classes = operation->as.best_rows_class_count, label = candidate % classes;
-    if (field == 5)
+    const int32_t column = tc_best_row_column(field, label, classes);
+    if (column < 0)
         return (float)label;
-    const int32_t column = field < 4 ? field : field == 4 ? 4 + label : field - 2 + classes;
     const tc_tensor *input = &operation->inputs[0];
     return tc_load(input, tc_cell_index(input, sample, candidate / classes, column));
 }

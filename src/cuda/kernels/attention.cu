@@ -1,173 +1,163 @@
 // Attention on tensor cores, with a running softmax so that the scores are never stored.
 //
-// A warp owns 16 queries and takes 32 keys at a time. A product does not care in which order the
-// depth or the output channels come, so both are permuted to make every operand fragment a plain
-// 16-byte load: nothing is staged in shared memory. When queries are few, several warps share them
-// and split the keys.
+// A block stages as many of a head's keys and values as fit, which usually is all of them. A warp
+// owns 16 queries and takes 32 keys at a time. When queries are few, several warps share them and
+// split the keys.
 #include "cuda/kernels/mma.cuh"
-#include "cuda/kernels/step.cuh"
+#include "cuda/kernels/staging.cuh"
 
 namespace {
 
 constexpr int kQueries = 16;
 constexpr int kKeyTiles = 4; // of 8 keys
 constexpr int kKeys = 8 * kKeyTiles;
-constexpr int kDepthPart = 32; // what the four threads of a row hold in a chunk each
-constexpr int kMinWarps = 4, kMaxWarps = 8;
-constexpr int kWarpsPerProcessor = 8; // keys are split until there are this many
+constexpr int kMaxWarps = 16;
+constexpr int kSharedBudget = 112 * 1024;
 
 struct Attention {
     LiveOperation step;
     Divisor splits, heads, slabs; // of the keys, a group and the value channels
+    int32_t queries, staged_keys; // of a block
+    bool chunked;
 };
 
-// The tokens of one head.
+// The tokens of one head, from a channel on.
 struct Tokens {
     __half *data;
     int stride, count, depth;
 
-    __device__ Tokens(const tc_tensor &tensor, int group, int head)
-        : data(halves_at(tensor,
-                         blockIdx.z * tensor.sample_stride +
-                             (group * tensor.layout.strides[0] + head * tensor.layout.strides[1]))),
+    __device__ Tokens(const tc_tensor &tensor, int group, int head, int channel)
+        : data(halves_at(tensor, tc_leading_index(&tensor, blockIdx.z, 1, group) +
+                                     (head * tensor.layout.strides[1] + channel))),
           stride(tensor.layout.strides[2]), count(tensor.layout.dims[2]),
-          depth(tensor.layout.dims[3]) {
+          depth(tensor.layout.dims[3] - channel) {
     }
 
-    // Zeros beyond the depth. A token beyond the end repeats the last.
-    template <bool kAligned, int kWords>
-    __device__ __forceinline__ void load(int token, int channel, uint32_t (&words)[kWords]) const {
-        struct alignas(4 * kWords) Vector {
-            uint32_t at[kWords];
-        } vector = {};
-        const __half *from = data + (min(token, count - 1) * stride + channel);
-        if (kAligned && channel < depth)
-            vector = *reinterpret_cast<const Vector *>(from);
-#pragma unroll
-        for (int i = 0; !kAligned && i < 2 * kWords; i++)
-            if (channel + i < depth)
-                vector.at[i / 2] |= uint32_t{__half_as_ushort(from[i])} << i % 2 * 16;
-#pragma unroll
-        for (int i = 0; i < kWords; i++)
-            words[i] = vector.at[i];
+    // Rows lie kChunks + 1 apart, against bank conflicts. What is beyond the tokens is zero.
+    template <int kChunks>
+    __device__ __forceinline__ void stage(uint4 *to, int first, int rows, bool chunked) const {
+        const int chunk = threadIdx.x % kChunks,
+                  channels = tc_clamp(depth - chunk * kChunk, 0, kChunk);
+        for (int row = threadIdx.x / kChunks; row < rows; row += blockDim.x / kChunks) {
+            const int present = first + row < count ? channels : 0;
+            const __half *from = data + (present ? (first + row) * stride + chunk * kChunk : 0);
+            if (chunked)
+                stage_chunk(to + row * (kChunks + 1) + chunk, from, present);
+            else
+                to[row * (kChunks + 1) + chunk] = gather_chunk(from, present);
+        }
+    }
+
+    __device__ __forceinline__ void store(int token, int chunk, uint4 values, bool chunked) const {
+        __half *to = data + (token * stride + chunk * kChunk);
+        const int channels = depth - chunk * kChunk;
+        if (chunked) {
+            store_chunk(to, values, channels);
+        } else { // parts of a chunk need no alignment
+            store_chunk(to, values, min(channels, 4));
+            store_chunk(to + 4, {values.z, values.w}, min(channels - 4, 4));
+        }
     }
 };
 
 // What a warp has found for one query, before the warps that split its keys are merged.
-template <int kTiles> struct alignas(16) Partial {
-    float sums[8 * kTiles];
+template <int kValueChunks> struct alignas(32) Partial {
+    float sums[kChunk * kValueChunks];
     float largest, total;
 };
 
-// A thread holds queries `row` and `row + 8`. Column n of output tile j is channel n * kTiles + j.
-template <int kParts, int kTiles, bool kAligned> struct Warp {
-    const int row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
-    uint32_t queries[kParts][2][4];
-    float sums[kTiles][4] = {};
+// A thread holds queries `row` and `row + 8`. `largest` is an exponent of 2.
+template <int kKeyChunks, int kValueChunks> struct Warp {
+    static constexpr int kKeyPitch = kKeyChunks + 1, kValuePitch = kValueChunks + 1;
+    const int lane = threadIdx.x % 32, row = lane / 4, quarter = lane % 4;
+    float sums[kValueChunks][4] = {};
     float largest[2] = {-INFINITY, -INFINITY}, total[2] = {};
 
-    __device__ __forceinline__ void load_queries(const Tokens &q, int first) {
+    __device__ __forceinline__ void score(const uint4 (&queries)[kKeyChunks / 2], const uint4 *keys,
+                                          float (&scores)[kKeyTiles][4]) const {
+        keys += lane % 8 * kKeyPitch + lane / 8;
 #pragma unroll
-        for (int i = 0; i < 2 * kParts; i++)
-            q.load<kAligned>(first + row + i % 2 * 8, i / 2 * kDepthPart + quarter * kChunk,
-                             queries[i / 2][i % 2]);
-    }
-
-    __device__ __forceinline__ void load_keys(const Tokens &k, int first,
-                                              uint32_t (&keys)[kKeyTiles][kParts][4]) const {
+        for (int part = 0; part < kKeyChunks / 4; part++)
 #pragma unroll
-        for (int i = 0; i < kKeyTiles * kParts; i++)
-            k.load<kAligned>(first + i / kParts * 8 + row,
-                             i % kParts * kDepthPart + quarter * kChunk,
-                             keys[i / kParts][i % kParts]);
-    }
-
-    __device__ __forceinline__ void
-    load_values(const Tokens &v, int first, int channel,
-                uint32_t (&values)[kKeyTiles][2][kTiles / 2]) const {
-#pragma unroll
-        for (int i = 0; i < 2 * kKeyTiles; i++)
-            v.load<kAligned>(first + i / 2 * 8 + 2 * quarter + i % 2, channel + row * kTiles,
-                             values[i / 2][i % 2]);
-    }
-
-    // Scores are base-2 exponents. Only the first `count` keys exist.
-    __device__ __forceinline__ void score(const uint32_t (&keys)[kKeyTiles][kParts][4], float scale,
-                                          int count, float (&scores)[kKeyTiles][4]) const {
-#pragma unroll
-        for (int tile = 0; tile < kKeyTiles; tile++) {
-#pragma unroll
-            for (int i = 0; i < 2 * kParts; i++) {
-                const int word = i % 2 * 2;
-                const auto &q = queries[i / 2];
-                mma_16x8x16(scores[tile], q[0][word], q[1][word], q[0][word + 1], q[1][word + 1],
-                            keys[tile][i / 2][word], keys[tile][i / 2][word + 1]);
+            for (int tile = 0; tile < kKeyTiles; tile++) {
+                const uint4 k = load_four_matrices(keys + 8 * tile * kKeyPitch + 4 * part);
+                const uint4 low = queries[2 * part], high = queries[2 * part + 1];
+                mma_16x8x16(scores[tile], low.x, low.y, low.z, low.w, k.x, k.y);
+                mma_16x8x16(scores[tile], high.x, high.y, high.z, high.w, k.z, k.w);
             }
+    }
+
+    __device__ __forceinline__ void keep_first(int count, float (&scores)[kKeyTiles][4]) const {
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                scores[tile][i] =
-                    tile * 8 + 2 * quarter + i % 2 < count ? scores[tile][i] * scale : -INFINITY;
-        }
+        for (int i = 0; i < 4 * kKeyTiles; i++)
+            if (i / 4 * 8 + 2 * quarter + i % 2 >= count)
+                scores[i / 4][i % 4] = -INFINITY;
     }
 
     // Turns one query's scores into weights, and fades its sums to match.
-    __device__ __forceinline__ void weigh(int half, float (&scores)[kKeyTiles][4]) {
-        float raised = largest[half];
+    __device__ __forceinline__ void weigh(int half, float scale, float (&scores)[kKeyTiles][4]) {
+        float peak = scores[0][2 * half];
 #pragma unroll
-        for (int i = 0; i < 2 * kKeyTiles; i++)
-            raised = fmaxf(raised, scores[i / 2][2 * half + i % 2]);
-        raised = fmaxf(raised, __shfl_xor_sync(kWholeWarp, raised, 1));
-        raised = fmaxf(raised, __shfl_xor_sync(kWholeWarp, raised, 2));
+        for (int i = 1; i < 2 * kKeyTiles; i++)
+            peak = fmaxf(peak, scores[i / 2][2 * half + i % 2]);
+        peak = fmaxf(peak, __shfl_xor_sync(kWholeWarp, peak, 1));
+        peak = fmaxf(peak, __shfl_xor_sync(kWholeWarp, peak, 2));
+        const float raised = fmaxf(largest[half], peak * scale);
         const float fade = fast_exp2(largest[half] - raised);
         largest[half] = raised;
         total[half] *= fade;
 #pragma unroll
-        for (int i = 0; i < 2 * kTiles; i++)
+        for (int i = 0; i < 2 * kValueChunks; i++)
             sums[i / 2][2 * half + i % 2] *= fade;
 #pragma unroll
         for (int i = 0; i < 2 * kKeyTiles; i++) {
             float &score = scores[i / 2][2 * half + i % 2];
-            score = fast_exp2(score - raised);
+            score = fast_exp2(fmaf(score, scale, -raised));
             total[half] += score;
         }
     }
 
-    __device__ __forceinline__ void add(const float (&weights)[kKeyTiles][4],
-                                        const uint32_t (&values)[kKeyTiles][2][kTiles / 2]) {
+    __device__ __forceinline__ void add(const float (&weights)[kKeyTiles][4], const uint4 *values) {
+        values += lane % 16 * kValuePitch + lane / 16;
 #pragma unroll
         for (int tile = 0; tile < kKeyTiles; tile += 2) {
             const float *low = weights[tile], *high = weights[tile + 1];
+            const uint4 p =
+                narrow({{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]}});
 #pragma unroll
-            for (int j = 0; j < kTiles; j++) {
-                const uint32_t pick = j % 2 ? 0x7632 : 0x5410; // one channel of two keys
-                mma_16x8x16(
-                    sums[j], pack_halves(low[0], low[1]), pack_halves(low[2], low[3]),
-                    pack_halves(high[0], high[1]), pack_halves(high[2], high[3]),
-                    __byte_perm(values[tile][0][j / 2], values[tile][1][j / 2], pick),
-                    __byte_perm(values[tile + 1][0][j / 2], values[tile + 1][1][j / 2], pick));
+            for (int chunk = 0; chunk < kValueChunks; chunk += 2) {
+                const uint4 v = load_four_transposed(values + 8 * tile * kValuePitch + chunk);
+                mma_16x8x16(sums[chunk], p.x, p.y, p.z, p.w, v.x, v.y);
+                mma_16x8x16(sums[chunk + 1], p.x, p.y, p.z, p.w, v.z, v.w);
             }
         }
     }
 
-    __device__ __forceinline__ void attend(const Tokens &k, const Tokens &v, float scale,
-                                           int channel, int first, int step) {
-        uint32_t keys[kKeyTiles][kParts][4], values[kKeyTiles][2][kTiles / 2];
-        load_keys(k, first, keys);
-        for (; first < k.count; first += step) {
+    // Takes this warp's share of `count` staged keys.
+    __device__ __forceinline__ void attend(const Attention &job, const uint4 *staged_queries,
+                                           const uint4 *keys, const uint4 *values, int split,
+                                           int count) {
+        const float scale = job.step.operation.as.attention_scale * kLog2E;
+        uint4 queries[kKeyChunks / 2];
+#pragma unroll
+        for (int i = 0; i < kKeyChunks / 2; i++)
+            queries[i] =
+                load_four_matrices(staged_queries + lane % 16 * kKeyPitch + lane / 16 + 2 * i);
+        for (int first = split * kKeys; first < count; first += job.splits.value * kKeys) {
             float scores[kKeyTiles][4] = {};
-            load_values(v, first, channel, values);
-            score(keys, scale, k.count - first, scores);
-            load_keys(k, first + step, keys);
-            weigh(0, scores);
-            weigh(1, scores);
-            add(scores, values);
+            score(queries, keys + first * kKeyPitch, scores);
+            if (count - first < kKeys)
+                keep_first(count - first, scores);
+            weigh(0, scale, scores);
+            weigh(1, scale, scores);
+            add(scores, values + first * kValuePitch);
         }
     }
 
-    __device__ __forceinline__ void publish(Partial<kTiles> *partials) {
+    __device__ __forceinline__ void publish(Partial<kValueChunks> *partials) {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            Partial<kTiles> &partial = partials[row + 8 * half];
+            Partial<kValueChunks> &partial = partials[row + 8 * half];
             total[half] += __shfl_xor_sync(kWholeWarp, total[half], 1);
             total[half] += __shfl_xor_sync(kWholeWarp, total[half], 2);
             if (quarter == 0) {
@@ -175,21 +165,23 @@ template <int kParts, int kTiles, bool kAligned> struct Warp {
                 partial.total = total[half];
             }
 #pragma unroll
-            for (int i = 0; i < 2 * kTiles; i++)
-                partial.sums[2 * quarter * kTiles + i] = sums[i % kTiles][2 * half + i / kTiles];
+            for (int chunk = 0; chunk < kValueChunks; chunk++)
+                reinterpret_cast<float2 *>(partial.sums)[4 * chunk + quarter] = {
+                    sums[chunk][2 * half], sums[chunk][2 * half + 1]};
         }
     }
 };
 
 // One chunk of a query's output, from the partials of its warps, which lie kQueries apart.
-template <int kTiles>
-__device__ __forceinline__ uint4 merge(const Partial<kTiles> *partials, int splits, int chunk) {
+template <int kValueChunks>
+__device__ __forceinline__ uint4 merge(const Partial<kValueChunks> *partials, int splits,
+                                       int chunk) {
     float largest = -INFINITY, total = 0.0f;
     for (int split = 0; split < splits; split++)
         largest = fmaxf(largest, partials[split * kQueries].largest);
     Floats sums = {};
     for (int split = 0; split < splits; split++) {
-        const Partial<kTiles> &partial = partials[split * kQueries];
+        const Partial<kValueChunks> &partial = partials[split * kQueries];
         const float fade = fast_exp2(partial.largest - largest);
         const float4 *parts = reinterpret_cast<const float4 *>(partial.sums) + 2 * chunk;
         const float4 low = parts[0], high = parts[1];
@@ -201,88 +193,94 @@ __device__ __forceinline__ uint4 merge(const Partial<kTiles> *partials, int spli
     return narrow(sums);
 }
 
-template <int kParts, int kTiles, bool kAligned>
-__global__ void __launch_bounds__(32 * kMaxWarps, kParts == 1 ? 2 : 1)
-    attention(const __grid_constant__ Attention job) {
-    extern __shared__ uint4 shared[];
+template <int kValueChunks>
+__device__ __forceinline__ void write_output(const Attention &job, const Tokens &output,
+                                             const Partial<kValueChunks> *partials) {
+    const int first = blockIdx.x * job.queries, splits = job.splits.value;
+    const int items = min(job.queries, output.count - first) * kValueChunks;
+    for (int item = threadIdx.x; item < items; item += blockDim.x) {
+        const int query = item / kValueChunks, chunk = item % kValueChunks;
+        const auto *own = partials + query / kQueries * splits * kQueries + query % kQueries;
+        output.store(first + query, chunk, merge(own, splits, chunk), job.chunked);
+    }
+}
+
+template <int kKeyChunks, int kValueChunks>
+__global__ void __launch_bounds__(32 * kMaxWarps) attention(const __grid_constant__ Attention job) {
+    extern __shared__ __align__(32) uint4 staged[];
     const tc_operation &operation = job.step.operation;
-    Partial<kTiles> *partials = reinterpret_cast<Partial<kTiles> *>(shared);
     uint32_t group = blockIdx.y, query_tile = threadIdx.x / 32;
-    const int channel = job.slabs.take(group) * 8 * kTiles, head = job.heads.take(group);
-    const int splits = job.splits.value, split = job.splits.take(query_tile);
-    const int queries = job.splits.quotient(blockDim.x / 32) * kQueries;
-    const int first_query = blockIdx.x * queries;
-    const Tokens q(operation.inputs[0], group, head), output(operation.outputs[0], group, head);
+    const int channel = job.slabs.take(group) * kChunk * kValueChunks, head = job.heads.take(group);
+    const int split = job.splits.take(query_tile);
+    const Tokens q(operation.inputs[0], group, head, 0), k(operation.inputs[1], group, head, 0);
+    const Tokens v(operation.inputs[2], group, head, channel);
+    Warp<kKeyChunks, kValueChunks> warp;
+    uint4 *keys = staged + job.queries * warp.kKeyPitch,
+          *values = keys + job.staged_keys * warp.kKeyPitch;
     if (!begin_sample(job.step.live))
         return;
-    if (first_query + static_cast<int>(query_tile) * kQueries < q.count) {
-        Warp<kParts, kTiles, kAligned> warp;
-        warp.load_queries(q, first_query + query_tile * kQueries);
-        warp.attend(Tokens(operation.inputs[1], group, head),
-                    Tokens(operation.inputs[2], group, head), operation.as.attention_scale * kLog2E,
-                    channel, split * kKeys, splits * kKeys);
-        warp.publish(partials + threadIdx.x / 32 * kQueries);
+    q.stage<kKeyChunks>(staged, blockIdx.x * job.queries, job.queries, job.chunked);
+    for (int first = 0; first < k.count; first += job.staged_keys) {
+        k.stage<kKeyChunks>(keys, first, job.staged_keys, job.chunked);
+        v.stage<kValueChunks>(values, first, job.staged_keys, job.chunked);
+        await_staging();
+        warp.attend(job, staged + query_tile * kQueries * warp.kKeyPitch, keys, values, split,
+                    min(job.staged_keys, k.count - first));
+        __syncthreads();
     }
+    auto *partials = reinterpret_cast<Partial<kValueChunks> *>(staged);
+    warp.publish(partials + threadIdx.x / 32 * kQueries);
     __syncthreads();
-    for (int i = threadIdx.x; i < min(queries, q.count - first_query) * kTiles; i += blockDim.x) {
-        const int query = i / kTiles, chunk = i % kTiles, first = channel + chunk * kChunk;
-        const Partial<kTiles> *own =
-            partials + query / kQueries * splits * kQueries + query % kQueries;
-        const int count = output.depth - first; // below kChunk, it is stored element by element
-        __half *to = output.data + ((first_query + query) * output.stride + first);
-        const uint4 merged = merge(own, splits, chunk);
-        if (kAligned) {
-            store_chunk(to, merged, count);
-        } else {
-            store_chunk(to, merged, min(count, 4));
-            store_chunk(to + 4, {merged.z, merged.w}, min(count - 4, 4));
-        }
-    }
+    write_output(job, Tokens(operation.outputs[0], group, head, channel), partials);
 }
 
 struct Variant {
-    int key_depth, slab; // the most of the one, and a block's share of the value depth
+    int key_chunks, value_chunks, partial_bytes;
     void (*kernel)(Attention);
-    size_t partial_bytes;
 };
 
-template <int kParts, int kTiles, bool kAligned> Variant variant() {
-    return {kParts * kDepthPart, 8 * kTiles, attention<kParts, kTiles, kAligned>,
-            sizeof(Partial<kTiles>)};
+template <int kKeyChunks, int kValueChunks> Variant variant() {
+    return {kKeyChunks, kValueChunks, sizeof(Partial<kValueChunks>),
+            attention<kKeyChunks, kValueChunks>};
 }
 
-Variant choose_variant(const tc_operation &operation) {
-    const int key_depth = operation.inputs[1].layout.dims[3];
-    const int value_depth = operation.inputs[2].layout.dims[3];
-    if (!is_chunked(operation) || key_depth % kChunk || value_depth % kChunk)
-        return variant<2, 8, false>();
-    if (key_depth > kDepthPart)
-        return variant<2, 8, true>();
-    return value_depth <= 32 ? variant<1, 4, true>() : variant<1, 8, true>();
+// The size of the parts when `total` is cut evenly into as few as have at most `most` each.
+int even_part(int total, int most) {
+    return blocks_for(total, blocks_for(total, most));
 }
 
 } // namespace
 
 bool tc_describe_attention(const tc_bound_step *bound, tc_launch *launch) {
-    const LiveOperation step = live_operation(bound);
-    if (step.operation.kind != TC_STEP_ATTENTION || !tc_is_all(&step.operation, TC_F16))
-        return false;
-    const Variant chosen = choose_variant(step.operation);
+    Attention job = {live_operation(bound)};
+    const tc_operation &operation = job.step.operation;
     const int32_t *dims = bound->outputs[0].layout.dims, *keys = bound->inputs[1].layout.dims;
-    const int slabs = tc_ceil_div(dims[3], chosen.slab),
-              query_tiles = tc_ceil_div(dims[2], kQueries);
-    const int64_t heads = int64_t{dims[0]} * dims[1] * slabs;
-    if (keys[3] > chosen.key_depth || heads > UINT16_MAX)
+    if (operation.kind != TC_STEP_ATTENTION || !tc_is_all(&operation, TC_F16) ||
+        !(operation.as.attention_scale > 0) || keys[3] > 8 * kChunk ||
+        int64_t{dims[0]} * dims[1] * dims[3] > UINT16_MAX)
         return false;
-    int splits = 1;
-    while (splits < kMaxWarps && splits * kKeys < keys[2] &&
-           bound->batch * heads * query_tiles * splits <
-               bound->device->base.processors * kWarpsPerProcessor)
-        splits *= 2;
-    const int warps = tc_max(splits, kMinWarps);
-    const Attention job = {step, Divisor(splits), Divisor(dims[1]), Divisor(slabs)};
+    const int processors = bound->device->base.processors,
+              query_tiles = tc_ceil_div(dims[2], kQueries);
+    const int64_t all_tiles = int64_t{bound->batch} * dims[0] * dims[1] * query_tiles;
+    // Narrow slabs of values repeat the scores, which is free while processors are idle.
+    const bool narrow_slabs = dims[3] <= 4 * kChunk || 2 * all_tiles <= processors;
+    const Variant chosen = keys[3] > 4 * kChunk ? variant<8, 8>()
+                           : narrow_slabs       ? variant<4, 4>()
+                                                : variant<4, 8>();
+    const int slabs = tc_ceil_div(dims[3], kChunk * chosen.value_chunks);
+    const int budget = tc_min(bound->device->shared_per_block, kSharedBudget);
+    const int most_warps = tc_min(kMaxWarps, budget / (kQueries * chosen.partial_bytes));
+    const int tiles =
+        even_part(query_tiles, tc_min(blocks_for(all_tiles * slabs, processors), most_warps));
+    const int query_bytes = tiles * kQueries * (chosen.key_chunks + 1) * sizeof(uint4);
+    const int step_bytes = kKeys * (chosen.key_chunks + chosen.value_chunks + 2) * sizeof(uint4);
+    const int steps = even_part(tc_ceil_div(keys[2], kKeys), (budget - query_bytes) / step_bytes);
+    const int splits = even_part(steps, most_warps / tiles), warps = tiles * splits;
+    job = {job.step,         Divisor(splits), Divisor(dims[1]),     Divisor(slabs),
+           tiles * kQueries, steps * kKeys,   is_chunked(operation)};
     describe(launch, "attention", chosen.kernel, job,
-             dim3(tc_ceil_div(query_tiles, warps / splits), heads, bound->batch), 32 * warps,
-             chosen.partial_bytes * kQueries * warps);
+             dim3(tc_ceil_div(query_tiles, tiles), dims[0] * dims[1] * slabs, bound->batch),
+             32 * warps,
+             tc_max(query_bytes + steps * step_bytes, warps * kQueries * chosen.partial_bytes));
     return true;
 }

@@ -8,14 +8,14 @@
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kAnchors = kThreads / 4;
 constexpr int kQuadsAtOnce = 5; // loads that a thread has in flight
+constexpr int kSmallThreads = 256;
 constexpr int kUsualBins = 16;
 
 struct Decode {
     LiveOperation step;
     Divisor width, quads; // of a level, and of an anchor's classes and extras
-    int32_t class_quads;
+    int32_t class_quads, block_anchors;
     bool vector_stores; // fields that are multiples of 4 start on a whole vector
 };
 
@@ -56,11 +56,11 @@ __device__ __forceinline__ float usual_distance(const Floats &low, const Floats 
 }
 
 // Every thread of the warp takes part; those beyond the last anchor repeat it and store nothing.
-__device__ __forceinline__ void decode_box(const Decode &job, int anchors) {
+__device__ __forceinline__ void decode_box(const Decode &job) {
     const tc_operation &operation = job.step.operation;
     const tc_tensor &boxes = operation.inputs[0];
-    const int anchor = blockIdx.x * kAnchors + threadIdx.x / 4, side = threadIdx.x % 4;
-    const int bins = operation.as.decode.rule.bins;
+    const int anchor = blockIdx.x * job.block_anchors + threadIdx.x / 4, side = threadIdx.x % 4;
+    const int bins = operation.as.decode.rule.bins, anchors = operation.outputs[0].layout.dims[0];
     uint32_t y = min(anchor, anchors - 1);
     const int x = job.width.take(y);
     const int64_t index = tc_pixel_index(&boxes, blockIdx.z, y, x) + side * bins;
@@ -84,7 +84,7 @@ struct Quad {
 
     __device__ Quad(const Decode &job, uint32_t item) {
         const int quad = job.quads.take(item);
-        anchor = item += blockIdx.x * kAnchors;
+        anchor = item += blockIdx.x * job.block_anchors;
         x = job.width.take(item);
         y = item;
         is_extra = quad >= job.class_quads;
@@ -121,12 +121,29 @@ __device__ __forceinline__ void decode_quad(const Decode &job, const Quad &quad,
                (quad.is_extra ? decode.rule.extra_count : decode.rule.class_count) - quad.channel);
 }
 
+__device__ __forceinline__ int block_quads(const Decode &job) {
+    const int anchors = job.step.operation.outputs[0].layout.dims[0];
+    return min(job.block_anchors, anchors - static_cast<int>(blockIdx.x) * job.block_anchors) *
+           job.quads.value;
+}
+
+// For a level too small to fill the GPU, where only one thread's path counts: the first warp takes
+// the boxes, and the others a quad a thread.
+__global__ void __launch_bounds__(kSmallThreads) decode_small(const __grid_constant__ Decode job) {
+    if (!begin_sample(job.step.live))
+        return;
+    if (threadIdx.x < 32)
+        return decode_box(job);
+    for (int item = threadIdx.x - 32; item < block_quads(job); item += kSmallThreads - 32) {
+        const Quad quad(job, item);
+        decode_quad(job, quad, load_quad(job, quad));
+    }
+}
+
 __global__ void __launch_bounds__(kThreads) decode(const __grid_constant__ Decode job) {
     if (!begin_sample(job.step.live))
         return;
-    const int anchors = job.step.operation.outputs[0].layout.dims[0];
-    const int items =
-        min(kAnchors, anchors - static_cast<int>(blockIdx.x) * kAnchors) * job.quads.value;
+    const int items = block_quads(job);
     for (int done = 0; done < items; done += kQuadsAtOnce * kThreads) {
         uint2 logits[kQuadsAtOnce];
 #pragma unroll
@@ -134,7 +151,7 @@ __global__ void __launch_bounds__(kThreads) decode(const __grid_constant__ Decod
             logits[i] =
                 load_quad(job, Quad(job, min(done + i * kThreads + threadIdx.x, items - 1)));
         if (done == 0) // while those loads are under way
-            decode_box(job, anchors);
+            decode_box(job);
 #pragma unroll
         for (int i = 0; i < kQuadsAtOnce; i++) {
             const int item = done + i * kThreads + threadIdx.x;
@@ -155,10 +172,16 @@ bool tc_describe_decode(const tc_bound_step *bound, tc_launch *launch) {
         if (input.data && (input.layout.type != TC_F16 || !has_aligned_lines(input, kChunk)))
             return false;
     const int class_quads = tc_ceil_div(rule.class_count, 4);
-    const Decode job = {live_operation(bound), Divisor(bound->inputs[0].layout.dims[TC_X]),
-                        Divisor(class_quads + tc_ceil_div(rule.extra_count, 4)), class_quads,
+    const int anchors = output.layout.dims[0];
+    const bool is_small = int64_t{anchors} * bound->batch <= 64 * bound->device->base.processors;
+    const Decode job = {live_operation(bound),
+                        Divisor(bound->inputs[0].layout.dims[TC_X]),
+                        Divisor(class_quads + tc_ceil_div(rule.extra_count, 4)),
+                        class_quads,
+                        (is_small ? 32 : kThreads) / 4,
                         has_aligned_lines(output, 4)};
-    describe(launch, "decode", decode, job,
-             dim3(blocks_for(output.layout.dims[0], kAnchors), 1, bound->batch), kThreads);
+    describe(launch, "decode", is_small ? decode_small : decode, job,
+             dim3(blocks_for(anchors, job.block_anchors), 1, bound->batch),
+             is_small ? kSmallThreads : kThreads);
     return true;
 }

@@ -39,13 +39,19 @@ template <int kThreadChannels> struct Fetcher {
         const int channel = group * job.group_inputs.value + job.group_inputs.take(rest);
         const int dx = job.window_width.take(rest) * conv.window.dilation[1];
         const int dy = rest * conv.window.dilation[0];
+        const auto fetch_inputs = [&](auto load) {
 #pragma unroll
-        for (int i = 0; i < kThreadPixels; i++) {
-            const tc_place from = {top[i] + dy, left[i] + dx, channel};
-            inputs[i] = position < job.depth && tc_is_inside(&input, from.y, from.x)
-                            ? tc_load(&input, tc_place_index(&input, blockIdx.z, from))
-                            : 0.0f;
-        }
+            for (int i = 0; i < kThreadPixels; i++) {
+                const tc_place from = {top[i] + dy, left[i] + dx, channel};
+                const bool exists = position < job.depth && tc_is_inside(&input, from.y, from.x);
+                inputs[i] = exists ? load(tc_place_index(&input, blockIdx.z, from)) : 0.0f;
+            }
+        };
+        if (input.layout.type == TC_F32) // with no branch between them, the loads overlap
+            fetch_inputs(
+                [&](int64_t index) { return static_cast<const float *>(input.data)[index]; });
+        else
+            fetch_inputs([&](int64_t index) { return tc_load(&input, index); });
 #pragma unroll
         for (int i = 0; i < kThreadChannels; i++) {
             const int output = first_output + threadIdx.x / kLanes + i * kLanes;

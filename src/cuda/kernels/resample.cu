@@ -5,7 +5,8 @@
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kPyramidThreads = 512;
+constexpr int kPyramidThreads = 1024;
+constexpr uint32_t kLowest = 0xfc00fc00u; // two halves of minus infinity
 
 struct Resample {
     LiveOperation step;
@@ -27,55 +28,59 @@ __device__ __forceinline__ uint4 larger(uint4 a, uint4 b) {
             larger_pair(a.w, b.w)};
 }
 
-// The maximum along one axis around `centre`, which is at `position` of `size`. Taps beyond an edge
-// repeat it, which changes no maximum.
+// kSize 0 takes the size at run time.
 template <int kSize>
-__device__ __forceinline__ uint4 line_maximum(const tc_window &window, int axis,
-                                              const uint4 *centre, int stride, int position,
-                                              int size) {
-    const int taps = kSize ? kSize : window.size[axis],
-              before = kSize ? kSize / 2 : window.pad[axis];
-    uint4 largest = *centre;
+__device__ __forceinline__ uint4 line_maximum(const uint4 *first, int stride, int size) {
+    uint4 largest = *first;
 #pragma unroll
-    for (int tap = 0; tap < taps; tap++)
-        if (tap != before)
-            largest = larger(
-                largest,
-                centre[(tc_clamp(position + tap - before, 0, size - 1) - position) * stride]);
+    for (int tap = 1; tap < (kSize ? kSize : size); tap++)
+        largest = larger(largest, first[tap * stride]);
     return largest;
 }
 
-// Maxima that keep the size, as in SPPF. A block holds one chunk of a whole image in shared memory,
-// and pools it along the rows and then the columns once for each output. kSize 0 takes any window.
+// Maxima that keep the size, as in SPPF. A block holds a chunk or two of a whole image in shared
+// memory, and pools it along the rows and then the columns once for each output.
+struct Pyramid {
+    LiveOperation step;
+    Divisor chunks, row; // of a block's pixel and of its row
+    // Two planes: the image with room for the window at its sides, and the rows' maxima with room
+    // above and below.
+    int32_t image_pitch, image_size, size;
+};
+
 template <int kSize>
-__global__ void __launch_bounds__(kPyramidThreads) pyramid(const __grid_constant__ Resample job) {
+__global__ void __launch_bounds__(kPyramidThreads) pyramid(const __grid_constant__ Pyramid job) {
     extern __shared__ uint4 planes[];
-    if (!begin_sample(job.step.live))
-        return;
     const tc_operation &operation = job.step.operation;
     const tc_window &window = operation.as.pool.window;
     const int32_t *dims = operation.inputs[0].layout.dims;
-    const int pixels = dims[TC_Y] * dims[TC_X], channel = blockIdx.x * kChunk;
-    uint4 *image = planes, *rows = planes + pixels;
-    const auto for_each_pixel = [&](auto visit) {
-        for (int i = threadIdx.x; i < pixels; i += blockDim.x) {
-            uint32_t y = i;
-            const int x = job.width.take(y);
-            visit(i, y, x);
-        }
+    const int chunks = job.chunks.value, row = job.row.value;
+    const int channel = (blockIdx.x * chunks + (threadIdx.x & (chunks - 1))) * kChunk;
+    uint4 *image = planes, *maxima = planes + job.image_size;
+    const auto for_each_chunk = [&](auto visit) {
         __syncthreads();
+        for (int i = threadIdx.x; i < dims[TC_Y] * row; i += blockDim.x) {
+            uint32_t y = i;
+            const int along = job.row.take(y);
+            visit(image + (y * job.image_pitch + along), maxima + i, y, along >> job.chunks.shift);
+        }
     };
-    for_each_pixel([&](int i, int y, int x) {
-        image[i] = load_chunk(pixel_at(operation.inputs[0], blockIdx.z, y, x) + channel);
+    for (int i = threadIdx.x; i < job.size; i += blockDim.x)
+        planes[i] = {kLowest, kLowest, kLowest, kLowest};
+    if (!begin_sample(job.step.live))
+        return;
+    for_each_chunk([&](uint4 *left, uint4 *, int y, int x) {
+        left[window.pad[1] * chunks] =
+            load_chunk(pixel_at(operation.inputs[0], blockIdx.z, y, x) + channel);
     });
+#pragma unroll 1
     for (int level = 0; level < TC_STEP_VIEWS && operation.outputs[level].data; level++) {
-        for_each_pixel([&](int i, int, int x) {
-            rows[i] = line_maximum<kSize>(window, 1, image + i, 1, x, dims[TC_X]);
+        for_each_chunk([&](uint4 *left, uint4 *top, int, int) {
+            top[window.pad[0] * row] = line_maximum<kSize>(left, chunks, window.size[1]);
         });
-        for_each_pixel([&](int i, int y, int x) {
-            const uint4 pooled =
-                line_maximum<kSize>(window, 0, rows + i, dims[TC_X], y, dims[TC_Y]);
-            image[i] = pooled;
+        for_each_chunk([&](uint4 *left, uint4 *top, int y, int x) {
+            const uint4 pooled = line_maximum<kSize>(top, row, window.size[0]);
+            left[window.pad[1] * chunks] = pooled;
             store_chunk(pixel_at(operation.outputs[level], blockIdx.z, y, x) + channel, pooled,
                         dims[TC_C] - channel);
         });
@@ -89,7 +94,6 @@ __device__ __forceinline__ uint4 input_chunk(const tc_operation &operation, int 
 
 __device__ __forceinline__ uint4 pooled_chunk(const tc_operation &operation, tc_place at) {
     const tc_pool &pool = operation.as.pool;
-    constexpr uint32_t kLowest = 0xfc00fc00u;
     uint4 largest = {kLowest, kLowest, kLowest, kLowest};
     Floats sums = {};
     int inside = 0;
@@ -162,6 +166,24 @@ bool is_pyramid(const tc_operation &operation) {
     return operation.as.pool.kind == TC_POOL_MAX;
 }
 
+bool describe_pyramid(const tc_bound_step *bound, int chunks, tc_launch *launch) {
+    const int32_t *dims = bound->inputs[0].layout.dims, *size = bound->step->as.pool.window.size;
+    const int64_t row = dims[TC_X] * chunks, pitch = row + (size[1] - 1) * chunks;
+    const int64_t total = dims[TC_Y] * pitch + (dims[TC_Y] + size[0] - 1) * row;
+    if (total * sizeof(uint4) > static_cast<size_t>(bound->device->shared_per_block))
+        return false;
+    const Pyramid job = {live_operation(bound),
+                         Divisor(chunks),
+                         Divisor(row),
+                         static_cast<int32_t>(pitch),
+                         static_cast<int32_t>(dims[TC_Y] * pitch),
+                         static_cast<int32_t>(total)};
+    describe(launch, "pool pyramid", size[0] == 5 && size[1] == 5 ? pyramid<5> : pyramid<0>, job,
+             dim3(tc_ceil_div(dims[TC_C], chunks * kChunk), 1, bound->batch),
+             tc_min(tc_round_up(dims[TC_Y] * row, 32), kPyramidThreads), total * sizeof(uint4));
+    return true;
+}
+
 } // namespace
 
 bool tc_describe_pool(const tc_bound_step *bound, tc_launch *launch) {
@@ -169,18 +191,12 @@ bool tc_describe_pool(const tc_bound_step *bound, tc_launch *launch) {
     const tc_operation &operation = job.step.operation;
     if (operation.kind != TC_STEP_POOL || !is_chunked(operation))
         return false;
-    const tc_window &window = operation.as.pool.window;
-    const int pixels =
-        operation.inputs[0].layout.dims[TC_Y] * operation.inputs[0].layout.dims[TC_X];
-    const size_t bytes = 2 * sizeof(uint4) * pixels;
-    if (is_pyramid(operation) && bytes <= static_cast<size_t>(bound->device->shared_per_block)) {
-        const bool five =
-            window.size[0] == 5 && window.size[1] == 5 && window.pad[0] == 2 && window.pad[1] == 2;
-        describe(launch, "pool pyramid", five ? pyramid<5> : pyramid<0>, job,
-                 dim3(job.chunks.value, 1, bound->batch),
-                 tc_min(tc_round_up(pixels, 32), kPyramidThreads), bytes);
+    // Two chunks are a whole sector of memory, but halve the number of blocks.
+    const int chunks = job.chunks.value;
+    const bool pairs = chunks % 2 == 0 && chunks * bound->batch > bound->device->base.processors;
+    if (is_pyramid(operation) &&
+        ((pairs && describe_pyramid(bound, 2, launch)) || describe_pyramid(bound, 1, launch)))
         return true;
-    }
     if (operation.outputs[1].data)
         return false;
     describe_each_chunk(launch, "pool", each_chunk<pooled_chunk>, job);

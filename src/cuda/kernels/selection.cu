@@ -38,7 +38,7 @@ struct Selection {
 };
 
 // The leaves of a node are four quads that lie a warp apart, so that a warp's loads are contiguous.
-__device__ __forceinline__ int child_of(int level, int node, int child) {
+__device__ __forceinline__ int child_of(int level, uint32_t node, uint32_t child) {
     if (level > 1)
         return node * kFan + child;
     return node / 32 * kLeavesPerWarp + child / 4 * 128 + node % 32 * 4 + child % 4;
@@ -74,6 +74,28 @@ struct Line {
         if (level > 0)
             return __ldcg(scratch + job.tree.starts[level] + node);
         return tc_selection_key(tc_element_order(&input, index_of(node)), node);
+    }
+
+    // As `key`, for many nodes at once: with no branch between them, the loads overlap.
+    template <int kKeys>
+    __device__ __forceinline__ void load_keys(int level, const int (&nodes)[kKeys],
+                                              Key (&keys)[kKeys]) const {
+        const auto load_all = [&](auto load) {
+#pragma unroll
+            for (int i = 0; i < kKeys; i++) {
+                const Key loaded = load(min(nodes[i], job.tree.counts[level] - 1));
+                keys[i] = nodes[i] < job.tree.counts[level] ? loaded : 0;
+            }
+        };
+        if (level > 0)
+            load_all([&](int node) { return __ldcg(scratch + job.tree.starts[level] + node); });
+        else if (input.layout.type == TC_F32)
+            load_all([&](int node) {
+                const float value = static_cast<const float *>(input.data)[index_of(node)];
+                return tc_selection_key(tc_float_order(value), node);
+            });
+        else
+            load_all([&](int node) { return key(0, node); });
     }
 
     __device__ Key largest_child(int level, int node) const {
@@ -119,14 +141,16 @@ struct Line {
 // Builds this block's share of the tree. True in the block that ends last, once the tree is whole.
 __device__ __forceinline__ bool build_tree(const Line &line) {
     const Tree &tree = line.job.tree;
-    const int node = blockIdx.x * kThreads + threadIdx.x;
-    Key key = line.job.vector_loads ? line.largest_leaf(node) : line.largest_child(1, node);
-    line.store(1, node, key);
+    for (int node = blockIdx.x * kThreads + threadIdx.x; node < tree.counts[1];
+         node += gridDim.x * kThreads) {
+        Key key = line.job.vector_loads ? line.largest_leaf(node) : line.largest_child(1, node);
+        line.store(1, node, key);
 #pragma unroll
-    for (int distance = 1; distance < kFan; distance *= 2)
-        key = max(key, __shfl_xor_sync(kWholeWarp, key, distance));
-    if (node % kFan == 0)
-        line.store(2, node / kFan, key);
+        for (int distance = 1; distance < kFan; distance *= 2)
+            key = max(key, __shfl_xor_sync(kWholeWarp, key, distance));
+        if (node % kFan == 0)
+            line.store(2, node / kFan, key);
+    }
     __syncthreads();
     bool is_last = false;
     if (threadIdx.x == 0) {
@@ -144,6 +168,37 @@ __device__ __forceinline__ bool build_tree(const Line &line) {
         __syncthreads();
     }
     return true;
+}
+
+__device__ __forceinline__ int inclusive_sum(int value) {
+#pragma unroll
+    for (int distance = 1; distance < 32; distance *= 2) {
+        const int lower = __shfl_up_sync(kWholeWarp, value, distance);
+        value += static_cast<int>(threadIdx.x % 32) >= distance ? lower : 0;
+    }
+    return value;
+}
+
+// A bitonic sort across the lanes, largest first.
+__device__ __forceinline__ Key sorted_in_warp(Key key) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int run = 2; run <= 32; run *= 2)
+#pragma unroll
+        for (int distance = run / 2; distance > 0; distance /= 2) {
+            const Key other = __shfl_xor_sync(kWholeWarp, key, distance);
+            const bool keeps_larger = ((lane & distance) == 0) == ((lane & run) == 0);
+            key = (other > key) == keeps_larger ? other : key;
+        }
+    return key;
+}
+
+__device__ __forceinline__ int larger_in_run(const Key *run, Key key) {
+    int count = 0;
+#pragma unroll
+    for (int step = 16; step > 0; step /= 2)
+        count += run[count + step - 1] > key ? step : 0;
+    return count + (run[count] > key);
 }
 
 template <int kKeys> struct Shortlist {
@@ -180,15 +235,6 @@ template <int kKeys> struct Shortlist {
         __syncthreads();
     }
 
-    static __device__ __forceinline__ int inclusive_sum(int value) {
-#pragma unroll
-        for (int distance = 1; distance < 32; distance *= 2) {
-            const int lower = __shfl_up_sync(kWholeWarp, value, distance);
-            value += static_cast<int>(threadIdx.x % 32) >= distance ? lower : 0;
-        }
-        return value;
-    }
-
     // A key that the best `kept` reach, and at most kMost do.
     __device__ __forceinline__ Key threshold(const Key (&held)[kKeys], int kept, int index_bits) {
         Key low = 1, high = ~Key{0}; // the range that holds the kept-th key
@@ -215,43 +261,86 @@ template <int kKeys> struct Shortlist {
     // Replaces the list, which is of the level above, by the best nodes of `level`.
     __device__ __forceinline__ void descend(const Line &line, int level) {
         const bool is_top = level == line.job.tree.top;
-        const int offered = is_top ? line.job.tree.counts[level] : count * kFan;
+        const uint32_t offered = is_top ? line.job.tree.counts[level] : count * kFan;
         Key held[kKeys];
+        int nodes[kKeys];
 #pragma unroll
         for (int i = 0; i < kKeys; i++) {
-            const int slot = i * kThreads + threadIdx.x;
-            held[i] = 0;
-            if (slot < offered)
-                held[i] = line.key(level, is_top ? slot
-                                                 : child_of(level + 1,
-                                                            node_of(level + 1, keys[slot / kFan]),
-                                                            slot % kFan));
+            const uint32_t slot = i * kThreads + threadIdx.x;
+            const int child =
+                child_of(level + 1, node_of(level + 1, keys[slot / kFan]), slot % kFan);
+            nodes[i] = slot >= offered ? INT32_MAX : is_top ? slot : child;
         }
+        line.load_keys(level, nodes, held);
         __syncthreads();
         if (threadIdx.x == 0)
             count = 0;
         const Key least = threshold(held, line.job.size.kept, line.job.index_bits);
+        int chosen = 0;
 #pragma unroll
-        for (int i = 0; i < kKeys; i++)
-            if (held[i] >= least)
-                keys[atomicAdd(&count, 1)] = held[i];
+        for (const Key key : held)
+            chosen += key >= least;
+        int slot = reserve(chosen);
+#pragma unroll
+        for (const Key key : held)
+            if (key >= least)
+                keys[slot++] = key;
         __syncthreads();
     }
 
-    // Puts the candidates into `ranking`, best first. A key's rank is the number of larger keys.
+    // The first of this thread's slots in the list.
+    __device__ __forceinline__ int reserve(int slots) {
+        const int end = inclusive_sum(slots);
+        const int base = threadIdx.x % 32 == 31 ? atomicAdd(&count, end) : 0;
+        return __shfl_sync(kWholeWarp, base, 31) + end - slots;
+    }
+
+    // Puts the candidates into `ranking`, best first. Each warp sorts runs of 32 keys, and a key's
+    // rank is then the sum of its places in all the runs.
     __device__ __forceinline__ void sort() {
-        const int size = count;
+        const int size = tc_round_up(count, 32);
+        for (int i = threadIdx.x; i < kMost; i += kThreads)
+            keys[i] = sorted_in_warp(i < count ? keys[i] : 0);
+        __syncthreads();
         for (int i = threadIdx.x; i < size; i += kThreads) {
             const Key key = keys[i];
             int rank = 0;
-#pragma unroll 8
-            for (int rival = 0; rival < size; rival++)
-                rank += keys[rival] > key;
-            ranking[rank] = tc_key_candidate(key);
+#pragma unroll 12
+            for (int run = 0; run < kMost; run += 32)
+                rank += larger_in_run(keys + run, key);
+            if (key)
+                ranking[rank] = tc_key_candidate(key);
         }
         __syncthreads();
     }
 };
+
+__device__ __forceinline__ void write_rows(const Selection &job, const int *ranking) {
+    constexpr int kAtOnce = 4; // loads in flight
+    const tc_tensor &input = job.step.operation.inputs[0], &output = job.step.operation.outputs[0];
+    const uint32_t items = job.size.kept * job.fields.value;
+    for (uint32_t first = threadIdx.x; first < items; first += kAtOnce * kThreads) {
+        float values[kAtOnce];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; i++) {
+            uint32_t rank = min(first + i * kThreads, items - 1);
+            const int field = job.fields.take(rank);
+            uint32_t anchor = ranking[rank];
+            const int label = job.run.take(anchor),
+                      column = tc_best_row_column(field, label, job.run.value);
+            values[i] = label;
+            if (column >= 0)
+                values[i] = tc_load(&input, tc_cell_index(&input, blockIdx.z, anchor, column));
+        }
+#pragma unroll
+        for (int i = 0; i < kAtOnce; i++) {
+            uint32_t rank = first + i * kThreads;
+            const int field = job.fields.take(rank);
+            if (first + i * kThreads < items)
+                tc_store(&output, tc_cell_index(&output, blockIdx.z, rank, field), values[i]);
+        }
+    }
+}
 
 template <int kKeys>
 __global__ void __launch_bounds__(kThreads, kKeys == kFewKeys ? 2 : 1)
@@ -264,12 +353,11 @@ __global__ void __launch_bounds__(kThreads, kKeys == kFewKeys ? 2 : 1)
     for (int level = job.tree.top; level >= 0; level--)
         list.descend(line, level);
     list.sort();
-    for (uint32_t item = threadIdx.x; item < job.size.kept * job.fields.value; item += kThreads) {
-        uint32_t rank = item;
-        const int field = job.fields.take(rank);
+    if (job.step.operation.kind == TC_STEP_BEST_ROWS)
+        return write_rows(job, list.ranking);
+    for (int rank = threadIdx.x; rank < job.size.kept; rank += kThreads)
         tc_selection_write(&job.step.operation, blockIdx.z, blockIdx.y, rank, list.ranking[rank],
-                           field);
-    }
+                           0);
 }
 
 // 0 if the step is not one for these kernels.
@@ -322,8 +410,11 @@ bool tc_describe_selection(const tc_bound_step *bound, tc_launch *launch) {
     job.index_bits = Divisor(job.size.candidates).shift;
     job.vector_loads =
         !tc_is_integer(&input) && has_aligned_lines(input, 4) && job.run.value % 4 == 0;
-    describe(launch, "selection", keys == kFewKeys ? select_best<kFewKeys> : select_best<kManyKeys>,
-             job, dim3(blocks_for(job.tree.counts[1], kThreads), job.size.lines, bound->batch),
-             kThreads);
+    const auto kernel = keys == kFewKeys ? select_best<kFewKeys> : select_best<kManyKeys>;
+    const uint32_t spans = blocks_for(job.tree.counts[1], kThreads);
+    const int resident = resident_blocks(bound->device, kernel, kThreads, 0);
+    const uint32_t rounds = blocks_for(spans, tc_max(resident / job.size.lines / bound->batch, 1));
+    describe(launch, "selection", kernel, job,
+             dim3(blocks_for(spans, rounds), job.size.lines, bound->batch), kThreads);
     return true;
 }

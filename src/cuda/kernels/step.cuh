@@ -44,6 +44,17 @@ inline uint32_t blocks_for(int64_t items, int per_block) {
     return static_cast<uint32_t>(items > 0 ? (items + per_block - 1) / per_block : 1);
 }
 
+// How many blocks the whole GPU holds at once. It only sizes a grid, so a failure may be ignored.
+template <typename Argument>
+int resident_blocks(const tc_cuda_device *device, void (*kernel)(Argument), int threads,
+                    size_t shared_bytes) {
+    int blocks = 0;
+    if (cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, shared_bytes) !=
+        cudaSuccess)
+        cudaGetLastError();
+    return tc_max(blocks, 1) * device->base.processors;
+}
+
 // Division of values below 2^31 by a constant of the launch, as a multiplication.
 struct Divisor {
     uint32_t value, multiplier, shift;
@@ -116,9 +127,8 @@ __device__ __forceinline__ void store_chunk(__half *to, uint4 chunk, int count) 
     }
 }
 
-struct Floats {
-    float at[kChunk];
-};
+template <int kCount> struct Vector { float at[kCount]; };
+using Floats = Vector<kChunk>;
 
 __device__ __forceinline__ Floats widen(uint4 chunk) {
     const float2 a = unpack_halves(chunk.x), b = unpack_halves(chunk.y);
@@ -132,10 +142,10 @@ __device__ __forceinline__ uint4 narrow(const Floats &values) {
             pack_halves(at[6], at[7])};
 }
 
-template <typename Function>
-__device__ __forceinline__ void transform(Floats &values, Function function) {
+template <int kCount, typename Function>
+__device__ __forceinline__ void transform(Vector<kCount> &values, Function function) {
 #pragma unroll
-    for (int i = 0; i < kChunk; i++)
+    for (int i = 0; i < kCount; i++)
         values.at[i] = function(values.at[i]);
 }
 
@@ -163,7 +173,8 @@ __device__ __forceinline__ float fast_sigmoid(float x) {
     return __fdividef(1.0f, 1.0f + fast_exp2(-kLog2E * x));
 }
 
-__device__ __forceinline__ void activate(Floats &values, tc_activation activation) {
+template <int kCount>
+__device__ __forceinline__ void activate(Vector<kCount> &values, tc_activation activation) {
     if (activation.kind == TC_ACTIVATION_SILU)
         transform(values, [](float x) { return fast_silu(x); });
     else if (activation.kind == TC_ACTIVATION_SIGMOID)
