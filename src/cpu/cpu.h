@@ -9,7 +9,7 @@ extern const struct tc_warp_ops tc_cpu_warp_ops;
 extern const struct tc_vision_ops tc_cpu_vision_ops;
 
 /* 0 threads: one for each core that the process may use. */
-tiercel_status tc_cpu_open(tc_device **device, int32_t threads, tiercel_error *error);
+tiercel_status tc_cpu_open(tc_device **opened, int32_t threads, tiercel_error *error);
 
 /*
  * Calls `work` once for each index below `count`, spread over the device's threads, and returns

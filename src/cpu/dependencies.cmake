@@ -6,4 +6,5 @@ tiercel_link(-ldnnl -lgomp)
 
 # The steps are plain loops, left to the compiler to vectorise.
 file(GLOB cpu_step_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/steps/*.c)
-set_property(SOURCE ${cpu_step_sources} APPEND PROPERTY COMPILE_OPTIONS -O3 -fno-trapping-math)
+set_property(SOURCE ${cpu_step_sources} APPEND PROPERTY COMPILE_OPTIONS
+  -O3 -fno-trapping-math -ffp-contract=fast)

@@ -9,7 +9,7 @@
 typedef struct tc_threads tc_threads;
 
 /* The caller of a loop counts as one of the `count` threads. */
-tiercel_status tc_threads_start(tc_threads **threads, int32_t count, tiercel_error *error);
+tiercel_status tc_threads_start(tc_threads **started, int32_t count, tiercel_error *error);
 void tc_threads_stop(tc_threads *threads); /* accepts NULL */
 
 /* As tc_cpu_parallel. Any number of threads may call it at once, and so may `work`. */

@@ -4,6 +4,10 @@
 
 #include "math/operation.h"
 
+TC_INLINE int32_t tc_map_input_count(tc_map_kind kind) {
+    return kind < TC_MAP_ADD ? 1 : kind < TC_MAP_WHERE ? 2 : 3;
+}
+
 TC_INLINE float tc_map_unary(const tc_map *map, float x) {
     switch (map->kind) {
     case TC_MAP_AFFINE:
@@ -143,9 +147,8 @@ TC_INLINE void tc_map_at(const tc_operation *operation, const int64_t from[TC_ST
 
 TC_INLINE void tc_map_element(const tc_operation *operation, int32_t sample, uint32_t element) {
     int64_t from[TC_STEP_VIEWS] = {0};
-    for (int32_t i = 0; i < TC_STEP_VIEWS; i++)
-        if (operation->inputs[i].data)
-            from[i] = tc_element_index(&operation->inputs[i], sample, element);
+    for (int32_t i = 0; i < tc_map_input_count(operation->as.map.kind); i++)
+        from[i] = tc_element_index(&operation->inputs[i], sample, element);
     tc_map_at(operation, from, tc_element_index(&operation->outputs[0], sample, element));
 }
 

@@ -13,6 +13,9 @@
 #define MIN_SLICE_CHANNELS 32
 #define TASKS_PER_THREAD 2
 
+typedef int32_t four_integers __attribute__((vector_size(16)));
+typedef float four_floats __attribute__((vector_size(16)));
+
 /* Pixels in row-major order, by channels. */
 typedef struct tile {
     int32_t sample, first_pixel, pixels, first_channel, channels;
@@ -89,7 +92,15 @@ static void load_run(float *restrict to, const tc_tensor *input, int64_t index, 
         return;
     }
     const uint8_t *restrict bytes = (const uint8_t *)input->data + index;
-    for (int32_t i = 0; i < count; i++)
+    int32_t i = 0;
+    for (; i + 4 <= count; i += 4) { /* runs are too short for the compiler's own, wider, loop */
+        int32_t word;
+        memcpy(&word, bytes + i, sizeof word);
+        const four_integers pixel = (word >> (four_integers){0, 8, 16, 24}) & 0xff;
+        const four_floats widened = __builtin_convertvector(pixel, four_floats);
+        memcpy(to + i, &widened, sizeof widened);
+    }
+    for (; i < count; i++)
         to[i] = bytes[i];
 }
 

@@ -169,7 +169,7 @@ static bool run_map(const tc_cpu_step *step, int32_t sample, int64_t task, void 
         const uint32_t line = (uint32_t)(run / per_line);
         const int32_t first = (int32_t)(run % per_line) * MAP_RUN;
         const int32_t count = tc_min(MAP_RUN, length - first);
-        for (int32_t i = 0; i < (step->operation.as.map.kind < TC_MAP_ADD ? 1 : 2); i++)
+        for (int32_t i = 0; i < tc_min(tc_map_input_count(step->operation.as.map.kind), 2); i++)
             copy_line(values[i], 1, map_run_start(&inputs[i], sample, line, first),
                       tc_last_stride(&inputs[i]), count);
         apply(&step->operation.as.map, values[0], values[1], count);

@@ -8,8 +8,9 @@
  * Compiles a function, and all that it calls, once for each vector width, and picks one when the
  * program loads. ThreadSanitizer is not ready by then.
  */
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define TC_VECTORISED __attribute__((flatten, target_clones("avx2", "default")))
+#if defined(__x86_64__) && __GNUC__ >= 12 && !defined(__SANITIZE_THREAD__)
+#define TC_VECTORISED                                                                              \
+    __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define TC_VECTORISED
 #endif
