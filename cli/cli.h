@@ -51,6 +51,7 @@ typedef struct arguments {
     size_t operand_count;
     const char *device, *output, *draw, *sources, *labels;
     int32_t precision, batch, threads, merge, merge_metric;
+    tiercel_rect region;
     double merge_threshold, seconds, frame_rate;
     int32_t max_frames, every, loops, matrix, decoders, format;
     bool software, realtime, events, scores, dense, no_steps, json, stats, quiet, help;

@@ -14,7 +14,8 @@ typedef struct command {
 static const command commands[] = {
     {"run", FOR_RUN, command_run, "find objects; one JSON line a frame",
      "-m MODEL [-m MODEL ...] [options] SOURCE...",
-     "A SOURCE is a video, an image, a folder or a .txt list of them.\n"
+     "A SOURCE is a video, an image, a folder, a .txt list of them, an rtsp:// address,\n"
+     "a /dev/video camera, or - for standard input.\n"
      "\n"
      "Examples:\n"
      "  tiercel run -m yolov8n-seg.onnx video.mp4 -o out.jsonl\n"

@@ -16,6 +16,7 @@ typedef enum value_kind {
     SIZE,
     SLICE,
     TRIPLE,
+    REGION,
     MODEL,
 } value_kind;
 
@@ -82,6 +83,7 @@ static const option options[] = {
     {"--fps", "RATE", FOR_RUN, POSITIVE, GENERAL(frame_rate), "take at most this many frames a second of video"},
     {"--loop", "N", FOR_RUN, COUNT, GENERAL(loops), "read each file N times"},
     {"--realtime", NULL, FOR_RUN, FLAG, GENERAL(realtime), "pace a video like a camera, which drops frames"},
+    {"--roi", "X,Y,W,H", FOR_RUN, REGION, GENERAL(region), "look only at this part of the frame"},
     {"--matrix", "auto|bt601|bt709|bt2020", FOR_RUN, CHOICE, GENERAL(matrix), "how YUV becomes RGB (as tagged, else bt601)"},
     {"--decoders", "N", FOR_RUN, COUNT, GENERAL(decoders), "that share one file; 1 is sequential (chosen)"},
     {"--software-decode", NULL, FOR_RUN, FLAG, GENERAL(software), "keep off the GPU's decoders"},
@@ -98,7 +100,8 @@ static const option options[] = {
     {"-o, --output", "PATH", FOR_RUN, TEXT, GENERAL(output), "for the results (standard output)"},
     {"--format", "jsonl|coco|yolo", FOR_RUN, CHOICE, GENERAL(format), "yolo writes a folder, or one image's .txt (jsonl)"},
     {"--save-conf", NULL, FOR_RUN, FLAG, GENERAL(scores), "end each yolo line with its score"},
-    {"--draw", "PATH", FOR_RUN, TEXT, GENERAL(draw), "annotated pictures: a .jpg or .png, or a folder"},
+    {"--draw", "PATH", FOR_RUN, TEXT, GENERAL(draw), "annotated copy: a .jpg, .png or .mp4, or a folder"},
+    {"--events", NULL, FOR_RUN, FLAG, GENERAL(events), "also write when a live source connects or is lost"},
     {"--stats", NULL, FOR_RUN, FLAG, GENERAL(stats), "give the closing summary as JSON"},
     {"-q, --quiet", NULL, FOR_RUN, FLAG, GENERAL(quiet), "no progress bar or summary"},
     {"--json", NULL, ALL & ~FOR_RUN, FLAG, GENERAL(json), "as JSON"},
@@ -165,11 +168,11 @@ static const option *find_option(const char *name, command_bit command) {
 }
 
 /* These two give what follows the number, or NULL. */
-static const char *read_count(const char *text, int32_t *value) {
+static const char *read_whole(const char *text, int32_t least, int32_t *value) {
     char *end;
     const long long read = strtoll(text, &end, 10);
     *value = (int32_t)read;
-    return end != text && read >= 1 && read <= INT32_MAX ? end : NULL;
+    return end != text && read >= least && read <= INT32_MAX ? end : NULL;
 }
 
 static const char *read_number(const char *text, double *value) {
@@ -183,10 +186,20 @@ static bool is_all(const char *rest) {
 }
 
 static bool read_size(const char *text, dimensions *size) {
-    const char *rest = read_count(text, &size->width);
+    const char *rest = read_whole(text, 1, &size->width);
     size->height = size->width;
-    return is_all(rest && (*rest == 'x' || *rest == 'X') ? read_count(rest + 1, &size->height)
+    return is_all(rest && (*rest == 'x' || *rest == 'X') ? read_whole(rest + 1, 1, &size->height)
                                                          : rest);
+}
+
+static bool read_region(const char *text, tiercel_rect *region) {
+    int32_t *const parts[] = {&region->x, &region->y, &region->width, &region->height};
+    for (int i = 0; i < 4; i++, text++) {
+        text = read_whole(text, i / 2, parts[i]);
+        if (!text || *text != (i < 3 ? ',' : '\0'))
+            return false;
+    }
+    return true;
 }
 
 static bool read_triple(const char *text, triple *values) {
@@ -217,7 +230,7 @@ static const char *store(const option *o, void *field, const char *text) {
     double *number = field;
     switch (o->kind) {
     case COUNT:
-        return is_all(read_count(text, field)) ? NULL : "a whole number from 1";
+        return is_all(read_whole(text, 1, field)) ? NULL : "a whole number from 1";
     case FRACTION:
         return is_all(read_number(text, number)) && *number >= 0 && *number <= 1
                    ? NULL
@@ -231,6 +244,8 @@ static const char *store(const option *o, void *field, const char *text) {
         return !strcmp(text, "auto") || read_size(text, field) ? NULL : "auto, 512 or 640x384";
     case SIZE:
         return read_size(text, field) ? NULL : "a size such as 640x384";
+    case REGION:
+        return read_region(text, field) ? NULL : "X,Y,W,H in pixels, as 0,200,1920,880";
     case TRIPLE:
         return read_triple(text, field) ? NULL : "three numbers such as 0.485,0.456,0.406";
     default:

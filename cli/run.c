@@ -108,6 +108,9 @@ static int open_writers(run *r) {
                                .scores = given->scores,
                                .coco_categories =
                                    tiercel_model_describe(r->setup.uses[0].model)->coco_classes);
+    tiercel_device_info device = TIERCEL_DEVICE_INFO();
+    tiercel_pipeline_get_device(r->pipeline, &device, NULL);
+    options.device = &device;
     options.inputs = list_inputs(r, &options.input_count);
     if (!options.inputs)
         return out_of_memory();
@@ -138,7 +141,8 @@ static int open_run(run *r) {
     if (status != STATUS_DONE)
         return status;
     r->setup.pipeline.keep_pixels = r->given->draw != NULL;
-    r->setup.pipeline.events = r->given->events;
+    r->setup.pipeline.events =
+        r->given->events || r->given->draw; /* a video ends with its source */
     tiercel_error error;
     if (tiercel_pipeline_open(&r->pipeline, &r->setup.pipeline, &error) != TIERCEL_OK)
         return report_error(&error);
@@ -173,7 +177,9 @@ static void report_failure(run *r, const tiercel_result *result, const tiercel_e
 
 static tiercel_status write_result(run *r, const tiercel_result *result, tiercel_error *error) {
     r->truncated += result->truncated;
-    const tiercel_status status = tiercel_writer_write(r->records, result, error);
+    const bool recorded = !result->event || r->given->events;
+    const tiercel_status status =
+        recorded ? tiercel_writer_write(r->records, result, error) : TIERCEL_OK;
     return status == TIERCEL_OK && r->drawings ? tiercel_writer_write(r->drawings, result, error)
                                                : status;
 }

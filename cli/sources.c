@@ -8,7 +8,8 @@ static tiercel_source_options common_options(const arguments *given) {
     return TIERCEL_SOURCE_OPTIONS(.max_frames = given->max_frames, .every = given->every,
                                   .loops = given->loops, .matrix = (tiercel_matrix)given->matrix,
                                   .decoders = given->decoders, .software = given->software,
-                                  .realtime = given->realtime, .frame_rate = given->frame_rate);
+                                  .region = given->region, .realtime = given->realtime,
+                                  .frame_rate = given->frame_rate);
 }
 
 /* Jansson's messages quote the text near a syntax error, which may be a password. */
@@ -32,25 +33,61 @@ static int load_document(source_list *list, const char *path) {
     return STATUS_DONE;
 }
 
-static int read_entry(source_entry *entry, json_t *value, const char *path, size_t index) {
+/* 2.0 counts, since some programs write every number so. */
+static bool read_whole(const json_t *value, int64_t least, int64_t *whole) {
+    const double number = json_is_number(value) ? json_number_value(value) : -1;
+    *whole = number >= 0 && number <= INT32_MAX ? (int64_t)number : -1;
+    return *whole >= least && (double)*whole == number;
+}
+
+static bool read_region(const json_t *value, tiercel_rect *region) {
+    int64_t parts[4];
+    for (size_t i = 0; i < 4; i++)
+        if (json_array_size(value) != 4 || !read_whole(json_array_get(value, i), i / 2, &parts[i]))
+            return false;
+    *region =
+        (tiercel_rect){(int32_t)parts[0], (int32_t)parts[1], (int32_t)parts[2], (int32_t)parts[3]};
+    return true;
+}
+
+/* Gives NULL, or what is wrong with the key. */
+static const char *read_key(source_entry *entry, const char *key, json_t *value) {
     tiercel_source_options *options = &entry->options;
-    json_int_t max_frames = options->max_frames, every = options->every, loops = options->loops;
-    int realtime = options->realtime;
-    json_error_t problem;
-    if (json_unpack_ex(value, &problem, JSON_STRICT, "{s:s, s?s, s?I, s?I, s?I, s?b, s?F, s?o}",
-                       "source", &entry->path, "name", &options->name, "max_frames", &max_frames,
-                       "every", &every, "loop", &loops, "realtime", &realtime, "fps",
-                       &options->frame_rate, "classes", &entry->classes) != 0)
-        return usage_error("%s, entry %zu: %s", path, index + 1, problem.text);
-    if (max_frames < 0 || every < 0 || loops < 0 || options->frame_rate < 0)
-        return usage_error("%s, entry %zu: a number is negative", path, index + 1);
-    if (entry->classes && !json_array_size(entry->classes))
-        return usage_error("%s, entry %zu: classes must be an array of names", path, index + 1);
-    options->max_frames = max_frames;
-    options->every = every;
-    options->loops = loops;
-    options->realtime = realtime;
-    return STATUS_DONE;
+    const char **text = !strcmp(key, "source") ? &entry->path
+                        : !strcmp(key, "name") ? &options->name
+                                               : NULL;
+    int64_t *count = !strcmp(key, "max_frames") ? &options->max_frames
+                     : !strcmp(key, "every")    ? &options->every
+                     : !strcmp(key, "loop")     ? &options->loops
+                                                : NULL;
+    if (text)
+        return (*text = json_string_value(value)) ? NULL : "must be a string";
+    if (count)
+        return read_whole(value, 1, count) ? NULL : "must be a whole number from 1";
+    if (!strcmp(key, "fps"))
+        return (options->frame_rate = json_number_value(value)) > 0 ? NULL
+                                                                    : "must be a number above 0";
+    if (!strcmp(key, "roi"))
+        return read_region(value, &options->region) ? NULL
+                                                    : "must be [x, y, width, height] in pixels";
+    if (!strcmp(key, "classes"))
+        return json_array_size(entry->classes = value) ? NULL : "must be an array of names";
+    if (strcmp(key, "realtime") != 0)
+        return "is not one of source, name, roi, classes, fps, every, max_frames, loop, realtime";
+    options->realtime = json_is_true(value);
+    return json_is_boolean(value) ? NULL : "must be true or false";
+}
+
+static int read_entry(source_entry *entry, json_t *object, const char *path, size_t index) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        const char *problem = json_is_null(value) ? NULL : read_key(entry, key, value);
+        if (problem)
+            return usage_error("%s, entry %zu: \"%s\" %s", path, index + 1, key, problem);
+    }
+    return entry->path ? STATUS_DONE
+                       : usage_error("%s, entry %zu has no \"source\"", path, index + 1);
 }
 
 int read_sources(source_list *list, const arguments *given) {

@@ -24,6 +24,7 @@ typedef struct tiercel_device_info {
     bool is_gpu;
     int32_t processors; /* threads of the CPU, multiprocessors of a GPU */
     /* The rest is 0 for the CPU. */
+    int32_t ordinal;                         /* N of "cuda:N" */
     int32_t capability;                      /* 90 for 9.0 */
     int32_t driver_version, runtime_version; /* of CUDA: 13000 for 13.0 */
     size_t memory_bytes;

@@ -2,6 +2,7 @@
 #ifndef TIERCEL_OUTPUT_H
 #define TIERCEL_OUTPUT_H
 
+#include <tiercel/device.h>
 #include <tiercel/result.h>
 
 #ifdef __cplusplus
@@ -15,7 +16,7 @@ typedef enum tiercel_output {
     TIERCEL_OUTPUT_JSONL,   /* one JSON line a frame */
     TIERCEL_OUTPUT_COCO,    /* one JSON array of objects, as pycocotools' loadRes reads */
     TIERCEL_OUTPUT_YOLO,    /* one line of text an object */
-    TIERCEL_OUTPUT_DRAWING, /* annotated pictures; the pipeline needs `keep_pixels` */
+    TIERCEL_OUTPUT_DRAWING, /* JPEG, PNG or MP4; the pipeline needs `keep_pixels` */
 } tiercel_output;
 
 typedef struct tiercel_writer_options {
@@ -23,8 +24,8 @@ typedef struct tiercel_writer_options {
     tiercel_output format;
     const char *path; /* default: standard output */
     /*
-     * `path` is a folder, made if need be, that gets a file for each picture, named after its
-     * source. Names never collide. For TIERCEL_OUTPUT_YOLO and TIERCEL_OUTPUT_DRAWING.
+     * `path` is a folder, made if need be, that gets a file for each picture or video, named after
+     * its source. Names never collide. For TIERCEL_OUTPUT_YOLO and TIERCEL_OUTPUT_DRAWING.
      */
     bool folder;
     bool coco_categories; /* category ids are those of COCO's 80 classes, not class + 1 */
@@ -32,6 +33,7 @@ typedef struct tiercel_writer_options {
     /* Files, folders and lists that the writer refuses to overwrite any part of. */
     const char *const *inputs;
     size_t input_count;
+    const tiercel_device_info *device; /* whose video encoder to try; default: software */
 } tiercel_writer_options;
 
 #define TIERCEL_WRITER_OPTIONS(...)                                                                \
@@ -43,8 +45,8 @@ TIERCEL_API tiercel_status tiercel_writer_open(tiercel_writer **writer,
 
 /*
  * Failed results are left out. Text is buffered, and leaves in whole lines: after a failure a file
- * is cut back to the last one. Writing to a closed pipe raises SIGPIPE, unless the program ignores
- * that signal.
+ * is cut back to the last one. A video is completed at its source's TIERCEL_EVENT_ENDED, or else
+ * when the writer closes. Writing to a closed pipe raises SIGPIPE, unless the program ignores it.
  */
 TIERCEL_API tiercel_status tiercel_writer_write(tiercel_writer *writer,
                                                 const tiercel_result *result, tiercel_error *error);

@@ -96,6 +96,10 @@ typedef struct tiercel_pipeline_options {
 #define TIERCEL_PIPELINE_OPTIONS(...)                                                              \
     ((tiercel_pipeline_options){.struct_size = sizeof(tiercel_pipeline_options), __VA_ARGS__})
 
+typedef struct tiercel_rect {
+    int32_t x, y, width, height;
+} tiercel_rect;
+
 typedef struct tiercel_source_options {
     size_t struct_size;
     const char *name;      /* in results, unless it is a folder or list; default: the path */
@@ -111,6 +115,9 @@ typedef struct tiercel_source_options {
     /* Of the objects that the models keep, report only those with these names. Default: all. */
     const char *const *classes;
     size_t class_count;
+    /* Look only here, as far as it lies in the frame. Results keep the whole frame's coordinates.
+     */
+    tiercel_rect region;
 } tiercel_source_options;
 
 #define TIERCEL_SOURCE_OPTIONS(...)                                                                \

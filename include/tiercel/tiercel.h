@@ -2,7 +2,7 @@
  * Tiercel: YOLO models on video, with the whole job on the GPU. Include this header for all of it.
  *
  * Option structs start with their size, so that they can grow. In C, make one with its macro, which
- * takes named fields. In C++, write `tiercel_model_options options{sizeof options};`. A field left
+ * takes named fields. In C++, zero one and set `struct_size` to its size. A field left
  * zero takes its default. Options and the strings that they point to are read only during the call.
  *
  * A call that opens something sets the handle to NULL when it fails. A call that closes or releases

@@ -24,6 +24,7 @@ struct tiercel_model {
 /*
  * Copies a caller's struct, of the size that it states, into ours. Fields that the caller's lacks
  * become 0, as do all when it is NULL. Fields that ours lacks must be 0.
+ * A new field must start at or after the struct's old size, never in its tail padding.
  */
 tiercel_status tc_read_struct(void *ours, size_t size, const void *theirs, const char *type,
                               tiercel_error *error);

@@ -80,6 +80,7 @@ tiercel_device_info tc_describe_device(const tc_device *device) {
         .struct_size = sizeof info,
         .is_gpu = device->is_gpu,
         .processors = device->processors,
+        .ordinal = device->ordinal,
         .capability = device->capability,
         .driver_version = device->driver_version,
         .runtime_version = device->runtime_version,

@@ -12,9 +12,9 @@ static tiercel_status check_options(const tiercel_writer_options *options, tierc
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "this format is one file, not a folder");
     if (!path && (options->folder || drawing))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "this output needs a path");
-    if (drawing && !options->folder && !tc_has_extension(path, "jpg,jpeg,png"))
+    if (drawing && !options->folder && !tc_has_extension(path, "jpg,jpeg,png,mp4"))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
-                       "cannot draw to %s: give a .jpg or .png file, or a folder", path);
+                       "cannot draw to %s: give a .jpg, .png or .mp4 file, or a folder", path);
     for (size_t i = 0; i < options->input_count; i++)
         TC_REQUIRE(options->inputs && options->inputs[i]);
     return TIERCEL_OK;

@@ -13,7 +13,7 @@ typedef struct tc_plan_profile {
 } tc_plan_profile;
 
 /* `dense` gives the graph's output shapes. `profile` may be NULL. The result is for tc_free. */
-tiercel_status tc_describe_plan(const tiercel_plan **description, const tc_plan *plan,
+tiercel_status tc_describe_plan(const tiercel_plan **described, const tc_plan *plan,
                                 const tc_plan *dense, const tc_plan_profile *profile,
                                 tiercel_error *error);
 

@@ -53,7 +53,7 @@ static void fill(const painter *p, int32_t left, int32_t top, int32_t right, int
     right = right < p->surface->width ? right : p->surface->width;
     for (int32_t y = top; y < bottom; y++)
         for (int32_t x = left; x < right; x++)
-            tc_blend(p->surface, x, y, colour, 256);
+            tc_tint(p->surface, x, y, colour, 256);
 }
 
 /* A smooth line with round ends, which is a dot when they coincide. */
@@ -71,7 +71,7 @@ static void stroke(const painter *p, tiercel_point a, tiercel_point b, float rad
                 continue;
             const float along = fminf(fmaxf((px * dx + py * dy) / squared, 0.0F), 1.0F);
             const float cover = radius + 0.5F - hypotf(px - along * dx, py - along * dy);
-            tc_blend(p->surface, x, y, colour, clamp(cover * 256.0F, 0, 256));
+            tc_tint(p->surface, x, y, colour, clamp(cover * 256.0F, 0, 256));
         }
 }
 
@@ -80,7 +80,7 @@ static void draw_mask(painter *p, const tiercel_object *object, tc_colour colour
         .mask = &object->mask, .width = p->surface->width, .height = p->surface->height};
     while (tc_next_span(&span))
         for (int32_t y = span.top; y < span.bottom; y++)
-            tc_blend(p->surface, span.x, y, colour, MASK_OPACITY);
+            tc_tint(p->surface, span.x, y, colour, MASK_OPACITY);
 }
 
 static void draw_box(const painter *p, const float box[4], tc_colour colour) {

@@ -15,8 +15,8 @@ typedef struct tc_surface {
 } tc_surface;
 
 /* `opacity` runs from 0 to 256. */
-static inline void tc_blend(const tc_surface *surface, int32_t x, int32_t y, tc_colour colour,
-                            int32_t opacity) {
+static inline void tc_tint(const tc_surface *surface, int32_t x, int32_t y, tc_colour colour,
+                           int32_t opacity) {
     if (x < 0 || y < 0 || x >= surface->width || y >= surface->height)
         return;
     uint8_t *pixel = surface->pixels + (size_t)y * surface->pitch + (size_t)x * 3;

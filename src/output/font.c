@@ -89,7 +89,7 @@ static void paint(const tc_surface *surface, raster *r, int32_t left, int32_t to
             r->cells[y][x] = 0.0F;
             const int32_t opacity = (int32_t)(fminf(fabsf(coverage), 1.0F) * 256.0F);
             if (opacity)
-                tc_blend(surface, left + x, top + y, colour, opacity);
+                tc_tint(surface, left + x, top + y, colour, opacity);
         }
     }
 }

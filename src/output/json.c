@@ -104,7 +104,7 @@ static void put_objects(tc_text *text, const char *before, const tiercel_object 
         put_keypoints(text, object, ",\"keypoints\":[[", "],[", "]]");
         put_corners(text, object->corners);
         put_top(text, object->top, object->top_count);
-        if (object->children || object->child_count)
+        if (object->child_count)
             put_objects(text, ",\"children\":[", object->children, object->child_count, result);
         tc_put(text, "}");
     }
@@ -126,8 +126,6 @@ static void put_frame(tc_text *text, const tiercel_result *result) {
 }
 
 void tc_put_record(tc_text *text, const tiercel_result *result) {
-    if (result->event == TIERCEL_EVENT_ENDED)
-        return;
     put_string(text, "{\"source\":", result->source);
     if (result->event == TIERCEL_EVENT_NONE) {
         put_frame(text, result);

@@ -6,7 +6,7 @@
 
 #include "output/text.h"
 
-/* A frame or an event as one line of JSON. */
+/* A frame, or a live source's coming or going, as one line of JSON. */
 void tc_put_record(tc_text *text, const tiercel_result *result);
 
 /* A line for each object, as elements of an array that has `*count` so far. */

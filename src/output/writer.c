@@ -6,6 +6,7 @@
 #include "output/paths.h"
 #include "output/records.h"
 #include "output/sink.h"
+#include "output/videos.h"
 
 enum {
     FLUSH_BYTES = 256 << 10
@@ -16,9 +17,10 @@ struct tiercel_writer {
     char *path;
     tc_guard guard;
     tc_namer namer;
+    tc_videos videos;
     tc_sink sink; /* unless each result is a file */
     tc_text text;
-    int64_t frames, coco_objects;
+    int64_t files, coco_objects;
     tiercel_error failure; /* of the sink: nothing may follow a gap */
     uint8_t *pixels;
     size_t pixel_capacity;
@@ -60,6 +62,7 @@ tiercel_status tc_writer_open(tiercel_writer **opened, const tiercel_writer_opti
     if (!writer)
         return tc_out_of_memory(error);
     writer->options = *options;
+    writer->videos.gpu = options->device && options->device->is_gpu ? options->device->ordinal : -1;
     const tiercel_status status = prepare(writer, options, error);
     if (status == TIERCEL_OK)
         *opened = writer;
@@ -121,11 +124,22 @@ static tiercel_status draw(tiercel_writer *writer, const tiercel_result *result,
     return TIERCEL_OK;
 }
 
+static tiercel_status add_to_video(tiercel_writer *writer, const tiercel_result *result,
+                                   tiercel_error *error) {
+    tc_surface surface;
+    TC_TRY(draw(writer, result, &surface, error));
+    return tc_videos_add(&writer->videos, result, &surface, error);
+}
+
 static tiercel_status write_file(tiercel_writer *writer, const char *path,
                                  const tiercel_result *result, tiercel_error *error) {
     TC_TRY(tc_guard_check(&writer->guard, path, error));
     if (writer->options.format == TIERCEL_OUTPUT_YOLO)
         return write_labels(writer, path, result, error);
+    if (tc_has_extension(path, "mp4")) {
+        TC_TRY(tc_videos_start(&writer->videos, path, result, error));
+        return add_to_video(writer, result, error);
+    }
     tc_surface surface;
     TC_TRY(draw(writer, result, &surface, error));
     return tc_write_image(path, &surface, error);
@@ -133,35 +147,44 @@ static tiercel_status write_file(tiercel_writer *writer, const char *path,
 
 static tiercel_status write_in_folder(tiercel_writer *writer, const tiercel_result *result,
                                       tiercel_error *error) {
-    const char *extension = writer->options.format == TIERCEL_OUTPUT_YOLO ? "txt"
-                            : tc_has_extension(result->source, "png")     ? "png"
-                                                                          : "jpg";
+    const bool labels = writer->options.format == TIERCEL_OUTPUT_YOLO;
+    const char *image_extension = tc_has_extension(result->source, "png") ? "png" : "jpg";
+    const char *extension = labels ? "txt" : result->still ? image_extension : "mp4";
     char *path;
-    TC_TRY(tc_name_file(&writer->namer, &path, writer->path, result, !result->still, extension,
-                        error));
+    TC_TRY(tc_videos_end(&writer->videos, result->source_id, error));
+    TC_TRY(tc_name_file(&writer->namer, &path, writer->path, result, labels && !result->still,
+                        extension, error));
     const tiercel_status status = write_file(writer, path, result, error);
     tc_free(path);
     return status;
 }
 
+static tiercel_status write_text(tiercel_writer *writer, const tiercel_result *result,
+                                 tiercel_error *error) {
+    TC_TRY(format(writer, result, error));
+    if (result->live || writer->text.size >= FLUSH_BYTES || writer->failure.status != TIERCEL_OK)
+        return tc_writer_flush(writer, error);
+    return TIERCEL_OK;
+}
+
 tiercel_status tc_writer_write(tiercel_writer *writer, const tiercel_result *result,
                                tiercel_error *error) {
     const tiercel_output kind = writer->options.format;
+    if (result->event == TIERCEL_EVENT_ENDED)
+        return tc_videos_end(&writer->videos, result->source_id, error);
     /* A frame that failed must not look like an empty scene. */
     if (result->status != TIERCEL_OK || (result->event && kind != TIERCEL_OUTPUT_JSONL))
         return TIERCEL_OK;
+    if (tc_videos_continue(&writer->videos, result))
+        return add_to_video(writer, result, error);
     if (writer->options.folder)
         return write_in_folder(writer, result, error);
-    if ((kind == TIERCEL_OUTPUT_YOLO || kind == TIERCEL_OUTPUT_DRAWING) && writer->frames++)
-        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
-                       "%s holds one picture's results, and there are more; write to a folder",
-                       writer->path ? writer->path : "standard output");
-    if (kind == TIERCEL_OUTPUT_DRAWING)
-        return write_file(writer, writer->path, result, error);
-    TC_TRY(format(writer, result, error));
-    const bool due = result->live || writer->text.size >= FLUSH_BYTES;
-    return due || writer->failure.status != TIERCEL_OK ? tc_writer_flush(writer, error)
-                                                       : TIERCEL_OK;
+    if ((kind == TIERCEL_OUTPUT_YOLO || kind == TIERCEL_OUTPUT_DRAWING) && writer->files++)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "%s cannot hold more frames; write to %s",
+                       writer->path ? writer->path : "standard output",
+                       kind == TIERCEL_OUTPUT_YOLO ? "a folder" : "an .mp4 file or a folder");
+    return kind == TIERCEL_OUTPUT_DRAWING ? write_file(writer, writer->path, result, error)
+                                          : write_text(writer, result, error);
 }
 
 tiercel_status tc_writer_close(tiercel_writer *writer, tiercel_error *error) {
@@ -170,7 +193,9 @@ tiercel_status tc_writer_close(tiercel_writer *writer, tiercel_error *error) {
     tiercel_status status = tc_writer_flush(writer, error);
     if (status == TIERCEL_OK && writer->text.failed)
         status = tc_out_of_memory(error);
-    const tiercel_status closed = tc_sink_close(&writer->sink, status == TIERCEL_OK ? error : NULL);
+    tiercel_error *const first_error = status == TIERCEL_OK ? error : NULL;
+    const tiercel_status closed = has_sink(writer) ? tc_sink_close(&writer->sink, first_error)
+                                                   : tc_videos_close(&writer->videos, first_error);
     free_writer(writer);
     return status == TIERCEL_OK ? closed : status;
 }

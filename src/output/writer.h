@@ -4,7 +4,7 @@
 
 #include <tiercel/output.h>
 
-tiercel_status tc_writer_open(tiercel_writer **writer, const tiercel_writer_options *options,
+tiercel_status tc_writer_open(tiercel_writer **opened, const tiercel_writer_options *options,
                               tiercel_error *error);
 tiercel_status tc_writer_write(tiercel_writer *writer, const tiercel_result *result,
                                tiercel_error *error);

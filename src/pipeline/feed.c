@@ -96,7 +96,7 @@ static tiercel_status open_source(tc_feed *feed, tc_source **source, tiercel_err
         .every = feed->options.every,
         .loops = feed->options.loops,
         .matrix = feed->options.matrix,
-        .decoders = feed->options.decoders,
+        .decoders = feed->live && !feed->options.decoders ? 1 : feed->options.decoders,
         .software = feed->options.software,
         .notifier = feed->pipeline->notifier,
         .on_connection = feed->pipeline->events ? on_connection : NULL,
@@ -131,6 +131,23 @@ static tiercel_status read_frame(tc_feed *feed, tc_frame **frame, const char **f
     }
 }
 
+static void take_frame(const tc_feed *feed, tc_job *job, tc_frame *frame) {
+    const tiercel_rect *wanted = &feed->options.region;
+    const int32_t width = tc_upright_width(&frame->picture),
+                  height = tc_upright_height(&frame->picture);
+    const tc_rect region = {wanted->x, wanted->y, tc_min(wanted->width, width - wanted->x),
+                            tc_min(wanted->height, height - wanted->y)};
+    if (!wanted->width || (region.width > 0 && region.height > 0)) {
+        tc_lane_take_frame(feed->lane, job, frame, region);
+        return;
+    }
+    job->result.frame = frame->index;
+    tc_set_error(&job->error, TIERCEL_ERROR_ARGUMENT,
+                 "%s: the region starts at %d,%d, outside the %dx%d frame", job->name, wanted->x,
+                 wanted->y, width, height);
+    frame->release(frame);
+}
+
 /* A frame, or the error of one file. */
 static tiercel_status read_job(tc_feed *feed, tc_job **job, tiercel_error *error) {
     tc_frame *frame = NULL;
@@ -150,7 +167,7 @@ static tiercel_status read_job(tc_feed *feed, tc_job **job, tiercel_error *error
     (*job)->result.still =
         feed->collection && file ? !tc_is_named_as_video(file) : feed->info.still;
     if (status == TIERCEL_OK)
-        tc_lane_take_frame(feed->lane, *job, frame);
+        take_frame(feed, *job, frame);
     else
         (*job)->error = failure;
     return TIERCEL_OK;
@@ -173,7 +190,7 @@ static void wait_until(tc_feed *feed, double deadline, bool or_room) {
  * its timestamps, and for as long as it does it can wait like a file.
  */
 static void push_live(tc_feed *feed, tc_job *job) {
-    if (feed->start == 0.0)
+    if (feed->start == 0.0 || job->result.frame == 0) /* as each file of a folder starts */
         feed->start = tc_now() - job->result.time;
     if (!feed->info.live) {
         wait_until(feed, feed->start + job->result.time, false);

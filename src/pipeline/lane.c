@@ -15,7 +15,8 @@ static bool is_full(const tc_lane *lane) {
     return lane->load >= TC_WHOLE_BATCH;
 }
 
-void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame) {
+void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, tc_rect region) {
+    frame->region = region;
     const int32_t fit = tc_analyzer_frames_that_fit(lane->analyzer, frame);
     job->frame = frame;
     job->share = (TC_WHOLE_BATCH + fit - 1) / fit;

@@ -175,7 +175,7 @@ static tiercel_status import(tc_lane *lane, const tiercel_frame *given, tc_job *
         frame->release(frame);
         return tc_out_of_memory(error);
     }
-    tc_lane_take_frame(lane, *job, frame);
+    tc_lane_take_frame(lane, *job, frame, (tc_rect){0});
     (*job)->result.user = given->user;
     (*job)->release = given->release;
     return TIERCEL_OK;

@@ -25,7 +25,7 @@ void tc_pipeline_config_close(const tc_pipeline_config *config);
 int32_t tc_slot_count(const tc_device *device);
 
 /* Takes over the devices and the reference to the models, also when it fails. */
-tiercel_status tc_pipeline_open(tiercel_pipeline **pipeline, const tc_pipeline_config *config,
+tiercel_status tc_pipeline_open(tiercel_pipeline **opened, const tc_pipeline_config *config,
                                 tiercel_error *error);
 void tc_pipeline_close(tiercel_pipeline *pipeline);
 

@@ -100,7 +100,7 @@ void tc_lane_join(tc_lane *lane);
 void tc_lane_close(tc_lane *lane);
 
 /* Fills in what a job's result and its batch need to know of its frame. Without the lock. */
-void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame);
+void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, tc_rect region);
 
 /* The rest is called with the lock. */
 bool tc_feed_has_room(const tc_feed *feed, int32_t reserved);

@@ -58,7 +58,7 @@ typedef struct tc_model_options {
 } tc_model_options;
 
 /* `options` may be NULL. Errors name the file. */
-tiercel_status tc_model_open(tc_model **model, const char *path, const tc_model_options *options,
+tiercel_status tc_model_open(tc_model **opened, const char *path, const tc_model_options *options,
                              tiercel_error *error);
 void tc_model_close(tc_model *model);
 

@@ -72,6 +72,20 @@ def rows(objects, count=300):
     return table
 
 
+def decode_mask(mask):
+    """COCO's compressed runs, for machines without pycocotools."""
+    runs, value, shift = [], 0, 0
+    for character in mask["counts"]:
+        bits = ord(character) - 48
+        value, shift = value | (bits & 31) << shift, shift + 5
+        if not bits & 32:
+            value -= (1 << shift) if bits & 16 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    pixels = np.repeat(np.arange(len(runs)) % 2, runs).astype(np.uint8)
+    return pixels.reshape(mask["size"], order="F")
+
+
 def save_image(path, size=(640, 640), colour=(90, 90, 90)):
     Image.new("RGB", size, colour).save(path)
     return path
@@ -110,10 +124,14 @@ def objects(*words):
     return record["objects"]
 
 
+def errors(done):
+    return [line for line in done.stderr.splitlines() if not line.startswith("tiercel: note:")]
+
+
 def refusal(name, *words, status=1):
     """The one line that a command fails with."""
     done = tiercel(name, *words, status=status)
-    lines = [line for line in done.stderr.splitlines() if not line.startswith("tiercel: note:")]
+    lines = errors(done)
     assert len(lines) == 1, done.stderr
     assert done.stdout == ""
     return lines[0]

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from onnx import helper
 from PIL import Image
-from pycocotools import mask as rle
 
 from fixed_models import (
     anchors,
     colour_model,
+    decode_mask,
     fixed_model,
     metadata,
     objects,
@@ -54,17 +54,17 @@ def test_mask_is_cut_to_its_box(side, box, expected):
     outputs = [anchors([(box, 0, 0.9, 1.0)], extras=1), np.ones((1, side // 4, side // 4))]
     model = fixed_model("m.onnx", outputs, metadata("segment"), (side, side))
     image = save_image("b.png", (side, side))
-    wanted = np.zeros((side, side), np.uint8, order="F")
+    wanted = np.zeros((side, side), np.uint8)
     wanted[slice(*expected), slice(*expected)] = 1
     (found,) = objects("-m", model, image)
-    assert found["mask"] == {"size": [side, side], "counts": rle.encode(wanted)["counts"].decode()}
+    assert np.array_equal(decode_mask(found["mask"]), wanted)
     assert "mask" not in objects("-m", model, "--masks", "off", image)[0]
 
 
 def test_prototypes_may_come_first():
     outputs = [np.ones((1, 160, 160)), anchors([(*CAT, 1.0)], extras=1)]
     (found,) = objects("-m", fixed_model("m.onnx", outputs, metadata("segment")), "a.png")
-    assert rle.area(found["mask"]) == 200 * 200
+    assert decode_mask(found["mask"]).sum() == 200 * 200
 
 
 def test_end_to_end_rows_are_not_suppressed():

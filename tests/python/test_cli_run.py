@@ -1,24 +1,27 @@
 """`tiercel run` as a Unix program: sources, outputs, exit statuses and signals."""
 
+import fcntl
 import json
 import os
 import pty
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from pycocotools import mask as rle
 
 from fixed_models import (
     TIERCEL,
     anchors,
     colour_model,
     command,
+    decode_mask,
+    errors,
     fixed_model,
     metadata,
     objects,
@@ -39,7 +42,11 @@ def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fixed_model("m.onnx", [anchors([((32, 64, 96, 112), 1, 0.75)])], metadata(), (128, 128))
     save_image("a.png", (128, 128))
-    clip = cv2.VideoWriter("clip.avi", cv2.VideoWriter_fourcc(*"MJPG"), 50, (64, 48))
+    write_clip("clip.avi", 50)
+
+
+def write_clip(path, rate):
+    clip = cv2.VideoWriter(path, cv2.VideoWriter_fourcc(*"MJPG"), rate, (64, 48))
     for i in range(FRAMES):
         clip.write(np.full((48, 64, 3), i * 20, np.uint8))
     clip.release()
@@ -69,6 +76,15 @@ def test_parts_of_a_video():
     assert [frame for frame, _ in frames("--fps", 20)] == [0, 3, 5, 8]
     assert [frame for frame, _ in frames("--fps", 25, "--max-frames", 3)] == [0, 2, 4]
     assert len(frames("--fps", 50)) == FRAMES
+
+
+def test_regions():
+    image = save_image("b.png", (400, 300))
+    expected = [132, 114, 196, 162]
+    assert objects(*MODEL, "--roi", "100,50,128,128", image)[0]["box"] == expected
+    Path("sources.json").write_text('[{"source": "b.png", "roi": [272, 172, 999, 999.0]}]')
+    assert objects(*MODEL, "--sources", "sources.json")[0]["box"] == [304, 236, 368, 284]
+    assert "outside" in refusal("run", *MODEL, "--roi", "400,0,10,10", image)
 
 
 def test_each_source_has_its_own_classes():
@@ -103,7 +119,7 @@ def test_bad_sources_stop_no_others():
     bad = ["missing.mp4", "empty.mp4", "words.jpg", "cut.png", "m.onnx"]
     done = tiercel("run", *MODEL, "-q", *bad, "clip.avi", "a.png", status=1)
     assert sorted(r["source"] for r in parse(done.stdout)) == ["a.png"] + ["clip.avi"] * FRAMES
-    assert sorted(line.split(": ")[1] for line in done.stderr.splitlines()) == sorted(bad)
+    assert sorted(line.split(": ")[1] for line in errors(done)) == sorted(bad)
 
 
 def test_any_file_name_stays_text():
@@ -125,6 +141,7 @@ def test_any_file_name_stays_text():
         ([*MODEL, "--conf", "nan", "a.png"], "from 0 to 1"),
         ([*MODEL, "a.png", "--batch"], "needs a value"),
         ([*MODEL, "--batch", "0", "a.png"], "from 1"),
+        ([*MODEL, "--roi", "0,0,0,10", "a.png"], "X,Y,W,H"),
         ([*MODEL, "--size", "100x100", "a.png"], "multiple"),
         ([*MODEL, "--classes", "cat,cow", "a.png"], "no class 'cow'"),
         ([*MODEL, "--device", "gpu", "a.png"], "cuda:N"),
@@ -237,6 +254,29 @@ def test_realtime_paces_a_file():
     assert records[-1]["wall_time"] - records[0]["wall_time"] > 0.5 * (FRAMES - 1) / 50
 
 
+def test_a_stalled_reader_costs_live_frames_and_they_are_counted():
+    write_clip("fast.avi", 1000)
+    with start("--realtime", "--loop", 150, "--batch", 2, "fast.avi") as process:
+        fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 4096)
+        first = process.stdout.readline()
+        time.sleep(1)
+        rest, messages = process.communicate(timeout=60)
+    records = parse((first + rest).decode())
+    frames = [-1] + [r["frame"] for r in records]
+    assert [r["dropped"] for r in records] == list(np.diff(frames) - 1)
+    assert len(records) < frames[-1] == 150 * FRAMES - 1
+    assert f"({150 * FRAMES - len(records)} dropped)".encode() in messages
+
+
+def test_standard_input():
+    with subprocess.Popen(["cat", "clip.avi"], stdout=subprocess.PIPE) as cat:
+        records = parse(tiercel("run", *MODEL, "--events", "-", stdin=cat.stdout).stdout)
+    assert records[0]["event"] == "connected"
+    frames = [r for r in records if "event" not in r]
+    assert len(frames) + sum(r["dropped"] for r in frames) == FRAMES
+    assert all(abs(r["wall_time"] - time.time()) < 600 for r in records)
+
+
 def test_coco_format():
     table = anchors([((32, 64, 96, 112), 11, 0.75)], classes=80, count=336)
     fixed_model("coco.onnx", [table], size=(128, 128))
@@ -267,12 +307,18 @@ def blotchy_model(seed):
     return fixed_model("seg.onnx", outputs, metadata("segment"), (128, 128))
 
 
+def test_masks_are_spelled_as_pycocotools_spells_them():
+    rle = pytest.importorskip("pycocotools.mask")
+    (found,) = objects("-m", blotchy_model(2), save_image("b.png", (1500, 900)))
+    assert "\\" in found["mask"]["counts"]
+    assert rle.encode(decode_mask(found["mask"]))["counts"].decode() == found["mask"]["counts"]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_yolo_polygons_are_the_outer_contours(seed):
     words = ["-m", blotchy_model(seed), "a.png"]
     (found,) = objects(*words)
-    mask = rle.decode(found["mask"])
-    assert rle.encode(mask)["counts"].decode() == found["mask"]["counts"]
+    mask = decode_mask(found["mask"])
     values = tiercel("run", *words, "--format", "yolo").stdout.split()[1:]
     polygon = np.rint(np.array(values, float).reshape(-1, 2) * 128).astype(int)
     contours, _ = cv2.findContours(mask.copy(), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -292,6 +338,27 @@ def test_drawing():
     assert 40 < (label.min(axis=2) > 128).sum() < label.size // 9
     tiercel("run", "-m", model, "a.png", "--draw", "out.jpg")
     assert np.abs(np.array(Image.open("out.jpg")) - pixels).mean() < 2
+
+
+def read_video(path):
+    clip, frames = cv2.VideoCapture(str(path)), []
+    while (frame := clip.read()[1]) is not None:
+        frames.append(frame)
+    return frames, clip.get(cv2.CAP_PROP_FPS)
+
+
+def test_drawing_videos():
+    tiercel("run", *MODEL, "clip.avi", "--draw", "out.mp4")
+    frames, rate = read_video("out.mp4")
+    assert rate == pytest.approx(50)
+    assert [int(f[2, 2, 0]) for f in frames] == pytest.approx(range(0, 20 * FRAMES, 20), abs=6)
+    blue, _, red = frames[0][46, 32].astype(int)
+    assert red > blue + 60
+    Path("list.txt").write_text("clip.avi\na.png\nclip.avi\n")
+    records = run(*MODEL, "list.txt", "clip.avi", "--draw", "drawn")
+    assert len(records) == 3 * FRAMES + 1
+    assert files_in("drawn") == ["a.png", "clip-2.mp4", "clip-3.mp4", "clip.mp4"]
+    assert [len(read_video(p)[0]) for p in Path("drawn").glob("*.mp4")] == [FRAMES] * 3
 
 
 def test_the_example_program():

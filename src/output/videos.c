@@ -1,0 +1,60 @@
+#include "output/videos.h"
+
+#include "base/alloc.h"
+
+static tc_video *find(const tc_videos *videos, int64_t source_id) {
+    for (size_t i = 0; i < videos->count; i++)
+        if (videos->items[i].source_id == source_id)
+            return &videos->items[i];
+    return NULL;
+}
+
+/* Each file of a folder counts its frames from 0. */
+bool tc_videos_continue(const tc_videos *videos, const tiercel_result *result) {
+    const tc_video *video = find(videos, result->source_id);
+    return video && result->frame > video->last_frame;
+}
+
+tiercel_status tc_videos_start(tc_videos *videos, const char *path, const tiercel_result *result,
+                               tiercel_error *error) {
+    TC_TRY(tc_videos_end(videos, result->source_id, error));
+    if (!tc_reserve((void *)&videos->items, &videos->capacity, videos->count + 1, sizeof(tc_video)))
+        return tc_out_of_memory(error);
+    tc_video *video = &videos->items[videos->count];
+    *video = (tc_video){result->source_id, -1, NULL};
+    TC_TRY(tc_video_writer_open(&video->writer, path, result->frame_rate, videos->gpu, error));
+    videos->count++;
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_videos_add(tc_videos *videos, const tiercel_result *result,
+                             const tc_surface *picture, tiercel_error *error) {
+    tc_video *video = find(videos, result->source_id);
+    if (!video)
+        return tc_fail(error, TIERCEL_ERROR_STATE, "%s has no video to add to", result->source);
+    const tc_rgb_image image = {picture->pixels, picture->pitch, picture->width, picture->height,
+                                false};
+    video->last_frame = result->frame;
+    return tc_video_writer_add(video->writer, &image, result->time, error);
+}
+
+tiercel_status tc_videos_end(tc_videos *videos, int64_t source_id, tiercel_error *error) {
+    tc_video *video = find(videos, source_id);
+    if (!video)
+        return TIERCEL_OK;
+    tc_video_writer *writer = video->writer;
+    *video = videos->items[--videos->count];
+    return tc_video_writer_close(writer, error);
+}
+
+tiercel_status tc_videos_close(tc_videos *videos, tiercel_error *error) {
+    tiercel_status status = TIERCEL_OK;
+    for (size_t i = 0; i < videos->count; i++) {
+        const tiercel_status closed =
+            tc_video_writer_close(videos->items[i].writer, status == TIERCEL_OK ? error : NULL);
+        status = status == TIERCEL_OK ? closed : status;
+    }
+    tc_free(videos->items);
+    *videos = (tc_videos){0};
+    return status;
+}
