@@ -129,7 +129,8 @@ static void note_surprises(const tc_model_use *use, const tiercel_model_use *giv
 
 static tiercel_status read_models(model_set *set, const tiercel_pipeline_options *options,
                                   const tc_notifier *notifier, tiercel_error *error) {
-    TC_TRY(check_range("the number of models", (double)options->model_count, 1, TC_MAX_MODELS, error));
+    TC_TRY(
+        check_range("the number of models", (double)options->model_count, 1, TC_MAX_MODELS, error));
     TC_REQUIRE(options->models);
     for (size_t i = 0; i < options->model_count; i++) {
         tiercel_model_use use; /* the caller's elements have the size that it was built with */

@@ -35,8 +35,7 @@ static size_t bytes_since(tc_device *device, size_t before) {
 static tiercel_status load_path(bench *b, const char *path, const tc_notifier *notifier,
                                 tiercel_error *error) {
     const int32_t room = MAX_FRAMES - b->frame_count;
-    const tc_source_options options = {
-        .max_frames = room, .decoders = 1, .notifier = *notifier};
+    const tc_source_options options = {.max_frames = room, .decoders = 1, .notifier = *notifier};
     tc_source *source;
     TC_TRY(tc_source_open(&source, b->device, path, &options, error));
     tiercel_status status = TIERCEL_OK;
