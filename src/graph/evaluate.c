@@ -171,7 +171,8 @@ static void evaluate_gather(const tc_node *node, float *to) {
 static void evaluate_matmul(tc_ir *ir, const tc_node *node, float *to) {
     const int32_t leading = node->shape.rank - 2, rows = node->shape.dims[leading];
     const lines a = lines_of_input(node, 0, leading), b = lines_of_input(node, 1, leading);
-    if ((int64_t)tc_shape_count(&node->shape) * a.length > MAX_PRODUCTS) {
+    ir->products += (int64_t)tc_shape_count(&node->shape) * a.length;
+    if (ir->products > MAX_PRODUCTS) {
         tc_ir_fail(ir, TIERCEL_ERROR_LIMIT, "a product of constants is too large to fold");
         return;
     }

@@ -127,6 +127,7 @@ typedef struct tc_ir {
     const char *name; /* given to new nodes */
     tc_node nothing;
     int32_t made, visits;
+    int64_t products; /* spent on folding matrix products */
     tc_node *input;
     tc_node *outputs[TC_MAX_ROOTS];
     tc_purpose purposes[TC_MAX_ROOTS];

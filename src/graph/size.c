@@ -4,48 +4,84 @@
  */
 #include "graph/passes.h"
 
-#define BIT(axis) (1u << (axis))
+/* Cells in row-major order. A side of a feature map is a grid of one row. */
+typedef struct grid {
+    int32_t old[2], now[2];
+} grid;
+
+typedef struct trace {
+    bool varies;
+    int32_t grid_count; /* the axis is these one after another; 0: it is something else */
+    grid grids[TC_MAX_LEVELS];
+} trace;
 
 typedef struct history {
     tc_shape old;
-    uint32_t varying; /* a bit for each axis */
+    trace axes[TC_MAX_RANK];
     int32_t upsampling;
 } history;
 
-static uint32_t refuse(tc_ir *ir, const tc_node *node) {
+static void refuse(tc_ir *ir, const tc_node *node) {
     tc_unsupported(ir, "node \"%s\" is fixed to the exported size", node->name);
-    return 0;
+}
+
+static bool is_side(const trace *axis) {
+    return axis->grid_count == 1 && axis->grids[0].old[0] == 1 && axis->grids[0].now[0] == 1;
+}
+
+static trace flatten(const trace *outer, const trace *inner) {
+    const grid *rows = outer->grids, *columns = inner->grids;
+    if (!is_side(outer) || !is_side(inner))
+        return (trace){.varies = outer->varies || inner->varies};
+    return (trace){true, 1, {{{rows->old[1], columns->old[1]}, {rows->now[1], columns->now[1]}}}};
 }
 
 /* Old sides are matched in runs of equal product. A run that varies must become a single axis. */
-static uint32_t refit_reshape(tc_ir *ir, tc_node *node, const history *source) {
-    const tc_shape *from = &source->old, to = node->shape;
-    uint32_t varying = 0, seen = 0;
-    for (int32_t i = 0, j = 0; j < to.rank; j++) {
+static void refit_reshape(tc_ir *ir, tc_node *node, const history *source, history *result) {
+    const tc_shape *from = &source->old, *to = &result->old;
+    int32_t i = 0;
+    memset(result->axes, 0, sizeof result->axes);
+    for (int32_t j = 0; j < to->rank; j++) {
         const int32_t first = j;
-        int64_t taken = 1, wanted = to.dims[j], side = 1;
-        uint32_t run = 0;
+        int64_t taken = 1, wanted = to->dims[j], side = 1;
+        trace run = {0};
         while (taken != wanted) {
             if (taken > wanted) {
-                wanted *= to.dims[++j];
+                wanted *= to->dims[++j];
                 continue;
             }
-            run |= source->varying & BIT(i);
+            run = taken == 1 && !run.varies ? source->axes[i] : flatten(&run, &source->axes[i]);
             side *= node->inputs[0]->shape.dims[i];
             taken *= from->dims[i++];
         }
-        if (run && j != first)
-            return refuse(ir, node);
-        if (run)
+        if (run.varies && j != first)
+            refuse(ir, node);
+        if (run.varies)
             node->shape.dims[j] = tc_side(side);
-        varying |= run ? BIT(j) : 0;
-        seen |= run;
+        result->axes[j] = run;
     }
-    return seen == source->varying ? varying : refuse(ir, node);
+    for (; i < from->rank; i++)
+        if (source->axes[i].varies)
+            refuse(ir, node);
 }
 
-/* Continues a constant that rises by the same whole number at each cell, as a grid does. */
-static tc_node *extend(tc_ir *ir, tc_node *constant, int32_t axis, int32_t side) {
+/* Continues values that rise by the same whole number at each cell, as anchors and strides do. */
+static bool extend_grid(float *to, const float *from, ptrdiff_t step, const grid *g) {
+    if ((g->old[0] == 1 && g->now[0] > 1) || (g->old[1] == 1 && g->now[1] > 1))
+        return false;
+    const float down = g->old[0] > 1 ? roundf(from[g->old[1] * step] - from[0]) : 0.0f;
+    const float across = g->old[1] > 1 ? roundf(from[step] - from[0]) : 0.0f;
+    for (int32_t y = 0, cell = 0; y < g->old[0]; y++)
+        for (int32_t x = 0; x < g->old[1]; x++, cell++)
+            if (from[cell * step] != from[0] + down * (float)y + across * (float)x)
+                return false;
+    for (int32_t y = 0, cell = 0; y < g->now[0]; y++)
+        for (int32_t x = 0; x < g->now[1]; x++, cell++)
+            to[cell * step] = from[0] + down * (float)y + across * (float)x;
+    return true;
+}
+
+static tc_node *extend(tc_ir *ir, tc_node *constant, int32_t axis, const trace *t, int32_t side) {
     const ptrdiff_t old = constant->shape.dims[axis];
     const ptrdiff_t inner = tc_shape_product(&constant->shape, axis + 1, constant->shape.rank);
     const ptrdiff_t lines = tc_shape_count(&constant->shape) / old;
@@ -53,104 +89,125 @@ static tc_node *extend(tc_ir *ir, tc_node *constant, int32_t axis, int32_t side)
     for (ptrdiff_t line = 0; values && line < lines; line++) {
         const float *from = constant->values + line / inner * inner * old + line % inner;
         float *to = values + line / inner * inner * side + line % inner;
-        const float slope = roundf(from[inner] - from[0]);
-        for (ptrdiff_t i = 0; i < old; i++)
-            if (from[i * inner] != from[0] + slope * (float)i)
+        for (const grid *g = t->grids; g < t->grids + t->grid_count; g++) {
+            if (!extend_grid(to, from, inner, g))
                 return NULL;
-        for (ptrdiff_t i = 0; i < side; i++)
-            to[i * inner] = from[0] + slope * (float)i;
+            from += inner * g->old[0] * g->old[1];
+            to += inner * g->now[0] * g->now[1];
+        }
     }
     tc_shape shape = constant->shape;
     shape.dims[axis] = side;
-    return tc_make_constant(ir, &shape, constant->integer, values);
+    return t->grid_count ? tc_make_constant(ir, &shape, constant->integer, values) : NULL;
 }
 
-static void refit_constants(tc_ir *ir, tc_node *node, const tc_node *computed, uint32_t varying) {
-    for (int32_t i = 0; i < node->input_count; i++) {
-        for (int32_t axis = 0; axis < node->shape.rank; axis++) {
-            tc_node *input = node->inputs[i];
-            if (input->op != TC_OP_CONSTANT || !(varying & BIT(axis)) ||
-                input->shape.dims[axis] == 1)
-                continue;
-            input = extend(ir, input, axis, computed->shape.dims[axis]);
-            if (input)
-                node->inputs[i] = input;
-            else
-                refuse(ir, node);
-        }
+/* Takes over how an operand varies along one axis, and refits the constant operands to that. */
+static void follow_operand(tc_ir *ir, tc_node *node, const tc_node *operand, int32_t axis,
+                           const history *source, history *result) {
+    const trace *t = &source->axes[axis];
+    if (!t->varies || result->axes[axis].varies)
+        return;
+    result->axes[axis] = *t;
+    for (int32_t i = 0; node->op == TC_OP_MAP && i < node->input_count; i++) {
+        tc_node *input = node->inputs[i];
+        if (input->op != TC_OP_CONSTANT || input->shape.dims[axis] == 1)
+            continue;
+        const bool along = input->shape.dims[axis] == source->old.dims[axis];
+        input = along ? extend(ir, input, axis, t, operand->shape.dims[axis]) : NULL;
+        if (input)
+            node->inputs[i] = input;
+        else
+            refuse(ir, node);
     }
 }
 
-static uint32_t refit_resize(tc_ir *ir, tc_node *node, int32_t factor) {
-    if (factor < 2)
-        return refuse(ir, node);
+static trace concatenate(const tc_node *concat, const history *histories) {
+    trace whole = {0};
+    bool known = true;
+    for (int32_t i = 0; i < concat->input_count; i++) {
+        const trace *part = &histories[concat->inputs[i]->index].axes[concat->as.axis];
+        whole.varies |= part->varies;
+        known &= part->grid_count > 0 && whole.grid_count + part->grid_count <= TC_MAX_LEVELS;
+        for (int32_t j = 0; known && j < part->grid_count; j++)
+            whole.grids[whole.grid_count++] = part->grids[j];
+    }
+    return known ? whole : (trace){.varies = whole.varies};
+}
+
+static void refit_resize(tc_ir *ir, tc_node *node, int32_t factor) {
+    if (factor < 2) {
+        refuse(ir, node);
+        return;
+    }
     const tc_node *resized = tc_make_upsampling(ir, node->inputs[0], factor);
     node->as = resized->as;
     node->shape = resized->shape;
-    return BIT(TC_HEIGHT) | BIT(TC_WIDTH);
 }
 
-static uint32_t transposed(const tc_node *node, uint32_t varying) {
-    uint32_t moved = 0;
-    for (int32_t axis = 0; axis < node->shape.rank; axis++)
-        moved |= varying & BIT(node->as.order[axis]) ? BIT(axis) : 0;
-    return moved;
+/* Whether the node does the same at any length of the axes that vary in `axes`. */
+static bool takes_any_size(const tc_node *node, const trace *axes) {
+    if (node->op == TC_OP_SLICE)
+        return !axes[node->as.slice.axis].varies;
+    if (node->op == TC_OP_MATMUL)
+        return !axes[node->shape.rank - 1].varies && node->inputs[1]->op == TC_OP_CONSTANT;
+    if (tc_reads_images(node))
+        return !axes[TC_CHANNELS].varies;
+    return node->op != TC_OP_EXPAND && node->op != TC_OP_TOP_K && node->op != TC_OP_GATHER;
 }
 
-/* Adapts the node to inputs whose `varying` axes have changed, and gives its own such axes. */
-static uint32_t refit(tc_ir *ir, tc_node *node, const history *histories, uint32_t varying) {
-    switch (node->op) {
-    case TC_OP_RESHAPE:
-        return refit_reshape(ir, node, &histories[node->inputs[0]->index]);
-    case TC_OP_TRANSPOSE:
-        return transposed(node, varying);
-    case TC_OP_SLICE:
-        return varying & BIT(node->as.slice.axis) ? refuse(ir, node) : varying;
-    case TC_OP_REDUCE:
-        return varying & ~BIT(node->shape.rank - 1);
-    case TC_OP_DECODE:
-        return BIT(1);
-    case TC_OP_RESIZE:
-        return refit_resize(ir, node, histories[node->index].upsampling);
-    case TC_OP_EXPAND:
-    case TC_OP_MATMUL:
-    case TC_OP_TOP_K:
-    case TC_OP_GATHER:
-        return refuse(ir, node);
-    default:
-        return tc_reads_images(node) && varying & BIT(TC_CHANNELS) ? refuse(ir, node) : varying;
-    }
+/* `result` comes with the axes of the node's inputs, and is left with its own. */
+static void refit(tc_ir *ir, tc_node *node, const history *histories, history *result) {
+    const history *source = &histories[node->inputs[0]->index];
+    if (!takes_any_size(node, result->axes))
+        refuse(ir, node);
+    else if (node->op == TC_OP_RESHAPE)
+        refit_reshape(ir, node, source, result);
+    else if (node->op == TC_OP_RESIZE)
+        refit_resize(ir, node, result->upsampling);
+    else if (node->op == TC_OP_CONCAT)
+        result->axes[node->as.axis] = concatenate(node, histories);
+    else if (node->op == TC_OP_REDUCE)
+        result->axes[node->shape.rank - 1] = (trace){0};
+    else if (node->op == TC_OP_DECODE)
+        *result = (history){result->old, .axes[1].varies = true};
+    for (int32_t axis = 0; node->op == TC_OP_TRANSPOSE && axis < node->shape.rank; axis++)
+        result->axes[axis] = source->axes[node->as.order[axis]];
+}
+
+static void trace_sides(const tc_node *image, history *result) {
+    for (int32_t axis = TC_HEIGHT; axis <= TC_WIDTH; axis++)
+        if (result->axes[axis].varies || image->op == TC_OP_INPUT)
+            result->axes[axis] =
+                (trace){true, 1, {{{1, result->old.dims[axis]}, {1, image->shape.dims[axis]}}}};
 }
 
 static void change_node(tc_ir *ir, tc_node *node, history *histories) {
-    uint32_t varying = 0;
+    history *result = &histories[node->index];
+    bool varies = false;
+    const bool convolves = node->op == TC_OP_CONV || node->op == TC_OP_TRANSPOSED_CONV;
     for (int32_t i = 0; i < node->input_count; i++) {
         const tc_node *input = node->inputs[i];
-        if ((node->op == TC_OP_CONV || node->op == TC_OP_TRANSPOSED_CONV) && !input)
+        if ((convolves && !input) || input->op == TC_OP_CONSTANT)
             continue;
-        if (input->op == TC_OP_CONSTANT)
-            continue;
-        varying |= histories[input->index].varying;
-        if (node->op == TC_OP_MAP)
-            refit_constants(ir, node, input, histories[input->index].varying);
+        for (int32_t axis = 0; axis < input->shape.rank; axis++) {
+            follow_operand(ir, node, input, axis, &histories[input->index], result);
+            varies |= result->axes[axis].varies;
+        }
     }
-    if (!varying)
-        return;
-    histories[node->index].varying = refit(ir, node, histories, varying);
-    if (ir->status == TIERCEL_OK)
+    if (varies)
+        refit(ir, node, histories, result);
+    if (varies && ir->status == TIERCEL_OK)
         tc_infer(ir, node);
+    if (tc_makes_image(node) || node->op == TC_OP_INPUT)
+        trace_sides(node, result);
 }
 
 void tc_change_size(tc_ir *ir, int32_t width, int32_t height) {
     history *histories = tc_ir_alloc(ir, (size_t)ir->node_count, sizeof *histories);
     if (!histories)
         return;
-    for (int32_t i = 0; i < ir->node_count; i++) {
-        const tc_node *node = ir->nodes[i];
-        histories[i] = (history){node->shape, .upsampling = tc_upsampling(node)};
-        if (node == ir->input)
-            histories[i].varying = BIT(TC_HEIGHT) | BIT(TC_WIDTH);
-    }
+    for (int32_t i = 0; i < ir->node_count; i++)
+        histories[i] = (history){ir->nodes[i]->shape, .upsampling = tc_upsampling(ir->nodes[i])};
     ir->input->shape = (tc_shape){4, {1, 3, height, width}};
     for (int32_t i = 0; i < ir->node_count && ir->status == TIERCEL_OK; i++)
         change_node(ir, ir->nodes[i], histories);

@@ -144,7 +144,7 @@ def test_demanded_pixels_equal_those_of_a_full_run(rect, tmp_path):
 
 
 @pytest.mark.parametrize("size", [(64, 48), (24, 96)])
-@pytest.mark.parametrize("head", [*KNOWN, anchor_boxes])
+@pytest.mark.parametrize("head", [*KNOWN, anchor_boxes, LOOKALIKES["clipped"]])
 def test_other_size_equals_an_export_at_that_size(head, size, tmp_path):
     images = noise_images(*size)
     result = networks.run(export(head, tmp_path), images)
@@ -152,7 +152,8 @@ def test_other_size_equals_an_export_at_that_size(head, size, tmp_path):
 
 
 def test_other_size_is_refused_when_anchors_cannot_be_remade(tmp_path):
-    message = networks.refusal(export(LOOKALIKES["other centres"], tmp_path), size="48x64")
+    path = export(lambda g: detect(g, centre=g.noise(*g.cells.shape)), tmp_path)
+    message = networks.refusal(path, size="48x64")
     assert "cannot run at 48x64" in message
     assert "dynamic=True" in message
 

@@ -72,11 +72,12 @@ def test_plan_is_small_and_has_no_copies(name, head, arena_bytes):
 
 
 @needs_data
-@pytest.mark.parametrize(("name", "rows"), [("yolov5n-fp16", 15120), ("yolox_nano", 5040)])
-def test_older_families_take_another_size(name, rows):
-    assert networks.plan(places.shared_model(name), size="640x384").fact("output") == [
-        f"1x{rows}x85"
-    ]
+@pytest.mark.parametrize(
+    ("name", "dims"),
+    [("yolov5n-fp16", "1x15120x85"), ("yolox_nano", "1x5040x85"), ("yolov8n", "1x84x5040")],
+)
+def test_model_with_its_own_tail_takes_another_size(name, dims):
+    assert networks.plan(places.shared_model(name), size="640x384").fact("output") == [dims]
 
 
 @needs_data
