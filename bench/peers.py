@@ -174,9 +174,10 @@ def time_compiled(device: str, name: str, size: int, batch: int, turn: str) -> F
     os.nice(10)
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")
     import torch
-    from export_random import randomise
     from torch._inductor.compile_fx import compile_fx
     from ultralytics import YOLO
+
+    from export_random import randomise
 
     with definition_of(name) as definition:
         network = YOLO(f"{definition}.yaml").model
