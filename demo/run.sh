@@ -39,6 +39,7 @@ fi
 
 case ${source,,} in
 *.jpg | *.jpeg | *.png) drawing=$folder/drawn.jpg ;;
+*.mp4 | *.mov | *.mkv | *.webm | *.avi | *.ts) drawing=$folder/drawn.mp4 ;;
 *) drawing=$folder/drawn ;;
 esac
 command=("$program" run -m "$model" "$source" -o "$folder/objects.jsonl" --draw "$drawing")

@@ -53,8 +53,8 @@ TIERCEL_API tiercel_status tiercel_eval_open(tiercel_eval **eval,
 
 /*
  * Scores one image, which is found in the labels by the file name in `result->source`. Classes are
- * matched by name, whatever its case. Each image may be added once, in any order; one that has no
- * entry in the labels is left out. A failure changes nothing.
+ * matched by name, whatever its case and spacing. Each image may be added once, in any order; one
+ * that has no entry in the labels is left out. A failure changes nothing.
  */
 TIERCEL_API tiercel_status tiercel_eval_add(tiercel_eval *eval, const tiercel_result *result,
                                             tiercel_error *error);

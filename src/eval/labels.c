@@ -10,6 +10,7 @@
 
 #define MAX_SIDE 65535 /* pixels are numbered in 32 bits */
 #define ID_BYTES 32
+#define NO_BREAK_SPACE "\xC2\xA0"
 
 typedef struct reader {
     tc_labels *labels;
@@ -248,19 +249,27 @@ tiercel_status tc_labels_find_image(const tc_labels *labels, const char *path,
     return TIERCEL_OK;
 }
 
-static char fold(char letter) {
-    return (char)(letter == '_'                    ? ' '
-                  : letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a'
-                                                   : letter);
+/* In lower case, after any spaces, underscores and hyphens. */
+static int next_letter(const char **text) {
+    while (**text && (strchr(" \t_-", **text) || !strncmp(*text, NO_BREAK_SPACE, 2)))
+        *text += **text == NO_BREAK_SPACE[0] ? 2 : 1;
+    const int letter = (unsigned char)*(*text)++;
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+static bool are_alike(const char *a, const char *b) {
+    for (int letter; (letter = next_letter(&a)) == next_letter(&b);)
+        if (!letter)
+            return true;
+    return false;
 }
 
 size_t tc_labels_find_category(const tc_labels *labels, const char *name) {
-    for (size_t i = 0; i < labels->category_count; i++) {
-        const char *a = labels->categories[i], *b = name;
-        for (; *a && fold(*a) == fold(*b); a++)
-            b++;
-        if (!*a && !*b)
+    for (size_t i = 0; i < labels->category_count; i++)
+        if (!strcmp(labels->categories[i], name))
             return i;
-    }
-    return labels->category_count;
+    size_t i = 0;
+    while (i < labels->category_count && !are_alike(labels->categories[i], name))
+        i++;
+    return i;
 }

@@ -41,7 +41,7 @@ void tc_labels_free(tc_labels *labels);
 tiercel_status tc_labels_find_image(const tc_labels *labels, const char *path,
                                     const tc_labelled_image **image, tiercel_error *error);
 
-/* The first category of this name, ignoring case and _ for a space; `category_count` for none. */
+/* The first of this name, or else of one that differs in case or spacing; or `category_count`. */
 size_t tc_labels_find_category(const tc_labels *labels, const char *name);
 
 #endif

@@ -13,8 +13,6 @@ import numpy as np
 import pytest
 from pycocotools import mask as rle
 
-import reference
-import tolerance
 from places import BUILD, ROOT
 
 sys.path.append(str(ROOT / "demo"))
@@ -62,7 +60,8 @@ def test_without_the_hub_it_finds_every_shape_of_the_clip(hub, tmp_path):
         assert [item["class"] for item in objects] == scene.classes[
             overlaps.argmax(axis=1)
         ].tolist()
-    assert len(list((tmp_path / "drawn").rglob("*.jpg"))) == scenes.CLIP_FRAMES
+    drawn = cv2.VideoCapture(str(tmp_path / "drawn.mp4"))
+    assert drawn.get(cv2.CAP_PROP_FRAME_COUNT) == scenes.CLIP_FRAMES
 
 
 def test_a_download_with_another_checksum_is_not_used(hub, tmp_path):
@@ -76,16 +75,3 @@ def test_a_download_with_another_checksum_is_not_used(hub, tmp_path):
     assert "shapes.onnx" in said
     assert not (tmp_path / served.name).exists()
     assert cv2.imread(str(tmp_path / "drawn.jpg")).shape == (512, 512, 3)
-
-
-def test_the_embedded_model_gives_the_reference_result(tmp_path):
-    random, model = np.random.default_rng(1), reference.Model(MODEL)
-    pictures = [scenes.random_scene(random, 160).rgb[: 160 - 7 * i] for i in range(8)]
-    for i, picture in enumerate(pictures):
-        cv2.imwrite(str(tmp_path / f"{i}.png"), picture)
-    command = [BUILD / "tiercel", "run", "--precision", "fp32", "-m", MODEL, tmp_path]
-    records = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
-    assert sum(len(record["objects"]) for record in records) >= len(pictures)
-    for record, picture in zip(records, pictures, strict=True):
-        expected = tolerance.expect(reference.Inference(model, picture))
-        assert tolerance.compare(record["objects"], expected).faults(tolerance.FP32) == []

@@ -156,6 +156,7 @@ SAME_MEANING = {
     "capitals and underscores": lambda c: changed(
         c, "categories", name=lambda e: e["name"].title().replace(" ", "_")
     ),
+    "stray spaces": lambda c: changed(c, "categories", name=lambda e: f" {e['name']}\u00a0"),
     "ids in quotes": lambda c: changed(c, "annotations", image_id=lambda e: str(e["image_id"])),
     "true for a crowd": lambda c: changed(
         c, "annotations", iscrowd=lambda e: bool(e["iscrowd"]) or None
@@ -174,7 +175,7 @@ def test_other_forms_of_a_label_file_score_the_same(tmp_path, case, form):
     labels, records = case
     plain, other = (score(tmp_path, each, records) for each in (labels, SAME_MEANING[form](labels)))
     assert other.returncode == 0, other.stderr
-    assert other.stdout.lower().replace("_", " ") == plain.stdout
+    assert other.stdout.lower().replace("_", " ").split() == plain.stdout.split()
 
 
 BAD_LABELS = {
@@ -209,6 +210,15 @@ def test_bad_labels_get_one_clear_line(tmp_path, case, message):
     done = score(tmp_path, BAD_LABELS[message](case[0]), case[1])
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert message in done.stderr
+
+
+def test_names_that_differ_only_in_case_stay_apart(tmp_path, case):
+    labels, records = copy.deepcopy(case)
+    plain = score(tmp_path, labels, records).stdout
+    labels["categories"][0]["name"] = "DOG"
+    for item in (item for record in records for item in record["objects"] if item["class"] == 0):
+        item["name"] = "DOG"
+    assert score(tmp_path, labels, records).stdout == plain.replace(NAMES[0], "DOG")
 
 
 def test_the_wrong_images_are_refused(tmp_path, case):
