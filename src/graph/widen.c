@@ -96,7 +96,7 @@ static void spread_filter(tc_filter *to, const tc_node *conv, const widening *in
             for (int32_t input = 0; input < depth; input++)
                 to->weights[(place * taps + tap) * wide_depth + place_of(inputs, input)] =
                     *weight++;
-            if (to->padding_term)
+            if (to->padding_term && from->padding_term)
                 to->padding_term[tap * to->outputs + place] =
                     from->padding_term[tap * from->outputs + output];
         }

@@ -10,14 +10,14 @@
 #define OLDEST_OPSET 11
 #define MAX_OPERATORS 65536
 #define MAX_SIDE 16384
-#define MAX_GRAPH_BYTES ((size_t)8 << 30)
+#define MAX_PARSER_OVERHEAD ((size_t)256 << 20)
+#define MAX_WEIGHT_BYTES ((size_t)8 << 30)
 
 typedef struct reader {
     tc_graph *graph;
     const TcOnnx__Graph *file;
     const char *path;
     tiercel_error *error;
-    tc_heap *scratch;
     const char **names; /* sorted; a value's number is its place here */
     bool *defined;
 } reader;
@@ -31,7 +31,7 @@ static bool is_standard(const char *domain) {
 }
 
 static const char *keep_text(const reader *r, const char *text) {
-    return tc_heap_copy(&r->graph->heap, or_empty(text), strlen(or_empty(text)) + 1, 1);
+    return tc_heap_copy(&r->graph->heap, text, strlen(text) + 1, 1);
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -55,8 +55,8 @@ static tiercel_status number_values(reader *r) {
     if (file->n_node > MAX_OPERATORS || total > (size_t)4 * MAX_OPERATORS)
         return tc_fail(r->error, TIERCEL_ERROR_LIMIT,
                        "the model has more than %d nodes; simplify it", MAX_OPERATORS);
-    r->names = tc_heap_alloc(r->scratch, total, sizeof *r->names);
-    r->defined = tc_heap_alloc(r->scratch, total, sizeof *r->defined);
+    r->names = tc_heap_alloc(&r->graph->heap, total, sizeof *r->names);
+    r->defined = tc_heap_alloc(&r->graph->heap, total, sizeof *r->defined);
     r->graph->values = tc_heap_alloc(&r->graph->heap, total, sizeof(tc_value));
     if (!r->names || !r->defined || !r->graph->values)
         return tc_out_of_memory(r->error);
@@ -141,10 +141,8 @@ static tiercel_status read_input(const reader *r) {
 
 static tiercel_status read_attribute(const reader *r, tc_attribute *attribute,
                                      const TcOnnx__Attribute *from) {
-    attribute->name = keep_text(r, from->name);
-    attribute->text = keep_text(r, from->s);
-    if (!attribute->name || !attribute->text)
-        return tc_out_of_memory(r->error);
+    attribute->name = or_empty(from->name);
+    attribute->text = or_empty(from->s);
     if (from->t)
         return read_tensor(r, &attribute->numbers, from->t);
     const bool scalar = !from->n_ints && !from->n_floats && (from->has_f || from->has_i);
@@ -250,10 +248,8 @@ static tiercel_status read_metadata(const reader *r, const TcOnnx__Model *model)
         return tc_out_of_memory(r->error);
     for (size_t i = 0; i < model->n_metadata_props; i++) {
         const TcOnnx__Entry *from = model->metadata_props[i];
-        const tc_metadata entry = {keep_text(r, from->key), keep_text(r, from->value)};
-        if (!entry.key || !entry.value)
-            return tc_out_of_memory(r->error);
-        graph->metadata[graph->metadata_count++] = entry;
+        graph->metadata[graph->metadata_count++] =
+            (tc_metadata){or_empty(from->key), or_empty(from->value)};
     }
     return TIERCEL_OK;
 }
@@ -305,18 +301,25 @@ static tiercel_status refuse_bytes(const uint8_t *bytes, size_t size, tiercel_er
     return tc_fail(error, TIERCEL_ERROR_FORMAT, "%s", reason);
 }
 
+/* The parsed message stays in the graph, which uses its text and its FP32 weights in place. */
 static tiercel_status parse(reader *r, int file, size_t size) {
     if (size > INT32_MAX)
         return tc_fail(r->error, TIERCEL_ERROR_FORMAT,
                        "it is larger than an ONNX file can be (2 GB); check the path");
-    r->scratch->limit = 8 * size + ((size_t)256 << 20);
-    uint8_t *bytes = tc_heap_alloc(r->scratch, size, 1);
+    uint8_t *bytes = tc_malloc(size, 1);
     if (!bytes)
         return tc_out_of_memory(r->error);
-    TC_TRY(tc_onnx_read_bytes(file, bytes, size, 0, r->error));
-    ProtobufCAllocator allocator = {parser_alloc, parser_free, r->scratch};
-    const TcOnnx__Model *model = tc_onnx__model__unpack(&allocator, size, bytes);
-    return model && model->graph ? read_model(r, model) : refuse_bytes(bytes, size, r->error);
+    tc_heap *heap = &r->graph->heap;
+    heap->limit = 8 * size + MAX_PARSER_OVERHEAD;
+    ProtobufCAllocator allocator = {parser_alloc, parser_free, heap};
+    tiercel_status status = tc_onnx_read_bytes(file, bytes, size, 0, r->error);
+    const TcOnnx__Model *model =
+        status == TIERCEL_OK ? tc_onnx__model__unpack(&allocator, size, bytes) : NULL;
+    if (status == TIERCEL_OK && !(model && model->graph))
+        status = refuse_bytes(bytes, size, r->error);
+    tc_free(bytes);
+    heap->limit += MAX_WEIGHT_BYTES;
+    return status == TIERCEL_OK && model ? read_model(r, model) : status;
 }
 
 tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *error) {
@@ -324,13 +327,9 @@ tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *e
     int file;
     size_t size;
     TC_TRY(tc_onnx_open(&file, &size, path, error));
-    tc_heap scratch = {0};
-    reader r = {tc_calloc(1, sizeof(tc_graph)), .path = path, .error = error, .scratch = &scratch};
-    if (r.graph)
-        r.graph->heap.limit = MAX_GRAPH_BYTES;
+    reader r = {tc_calloc(1, sizeof(tc_graph)), .path = path, .error = error};
     const tiercel_status status = r.graph ? parse(&r, file, size) : tc_out_of_memory(error);
     close(file);
-    tc_heap_free(&scratch);
     if (status == TIERCEL_OK)
         *graph = r.graph;
     else

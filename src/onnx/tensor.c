@@ -236,5 +236,6 @@ tiercel_status tc_onnx_read_tensor(tc_constant *constant, tc_heap *heap,
     if (count != (size_t)tc_shape_count(&constant->shape))
         return tc_onnx_damaged(error, "%zu numbers are stored for a shape of %s", count,
                                tc_shape_print(&constant->shape).text);
-    return convert(constant, heap, type, bytes, pitch, error);
+    constant->values = type == FLOAT ? bytes : NULL;
+    return constant->values ? TIERCEL_OK : convert(constant, heap, type, bytes, pitch, error);
 }

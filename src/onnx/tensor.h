@@ -6,7 +6,9 @@
 
 #include "graph/graph.h"
 
-/* `model_path` says which folder external data may come from. */
+/*
+ * The constant may point into `tensor`. `model_path` says which folder external data may come from.
+ */
 tiercel_status tc_onnx_read_tensor(tc_constant *constant, tc_heap *heap,
                                    const TcOnnx__Tensor *tensor, const char *model_path,
                                    tiercel_error *error);
