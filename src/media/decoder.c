@@ -1,5 +1,7 @@
 #include "media/decoder.h"
 
+#include <pthread.h>
+
 #include <libavutil/pixdesc.h>
 
 #include "base/alloc.h"
@@ -23,8 +25,27 @@ struct tc_decoder {
     tc_converter converter;
     tc_stamp stamps[STAMPS];
     int64_t serial;
-    bool ending, ended;
+    bool ending, ended, has_driver;
 };
+
+/*
+ * The driver makes and destroys decoders one at a time, in tens of milliseconds each, and threads
+ * that queue for it there burn their cores. Here they sleep.
+ */
+static pthread_mutex_t driver_turn = PTHREAD_MUTEX_INITIALIZER;
+
+static void await_driver(tc_decoder *decoder) {
+    if (!decoder->has_driver)
+        pthread_mutex_lock(&driver_turn);
+    decoder->has_driver = true;
+}
+
+/* Follows each call to FFmpeg that may have asked for a format. */
+static void leave_driver(tc_decoder *decoder) {
+    if (decoder->has_driver)
+        pthread_mutex_unlock(&driver_turn);
+    decoder->has_driver = false;
+}
 
 static void tell_of_software(tc_decoding *decoding, const char *reason) {
     if (!atomic_exchange(&decoding->told_of_software, true))
@@ -43,11 +64,13 @@ void tc_decoding_prefer_hardware(tc_decoding *decoding) {
 
 /* If the GPU's decoder then fails to start, FFmpeg asks again without offering it. */
 static enum AVPixelFormat choose_format(AVCodecContext *codec, const enum AVPixelFormat *offered) {
+    tc_decoder *decoder = codec->opaque;
+    await_driver(decoder);
     for (const enum AVPixelFormat *format = offered; *format != AV_PIX_FMT_NONE; format++)
         if (*format == AV_PIX_FMT_CUDA && tc_nvdec_gives(codec->sw_pix_fmt) &&
             tc_nvdec_keeps_size(codec->coded_width, codec->coded_height))
             return *format;
-    tell_of_software(codec->opaque, "the GPU's decoder refused the stream or is out of memory");
+    tell_of_software(decoder->decoding, "the GPU's decoder refused the stream or is out of memory");
     while (*offered != AV_PIX_FMT_NONE &&
            (av_pix_fmt_desc_get(*offered)->flags & AV_PIX_FMT_FLAG_HWACCEL))
         offered++;
@@ -80,15 +103,14 @@ static tiercel_status start(tc_decoder *decoder, tiercel_error *error) {
     decoder->decoded = av_frame_alloc();
     if (!codec || !decoder->decoded || avcodec_parameters_to_context(codec, stream) < 0)
         return tc_out_of_memory(error);
-    codec->opaque = decoding;
+    codec->opaque = decoder;
     codec->max_pixels = TC_MAX_FRAME_PIXELS;
     codec->flags |= AV_CODEC_FLAG_UNALIGNED; /* or a crop at the left is rounded */
     codec->thread_count = decoding->threads;
-    if (decoding->live)
-        codec->thread_type = FF_THREAD_SLICE;
     if (decoding->units)
         TC_TRY(use_hardware(decoder, error));
     const int code = avcodec_open2(codec, kind, NULL);
+    leave_driver(decoder);
     return code < 0 ? tc_ffmpeg_failure(error, TIERCEL_ERROR_FORMAT, "cannot start to decode", code)
                     : TIERCEL_OK;
 }
@@ -122,7 +144,10 @@ void tc_decoder_close(tc_decoder *decoder) {
         return;
     (void)finish_copies(decoder, NULL);
     av_frame_free(&decoder->decoded);
+    if (decoder->converter.queue)
+        await_driver(decoder);
     avcodec_free_context(&decoder->codec);
+    leave_driver(decoder);
     decoder->device->ops->queue_destroy(decoder->device, decoder->converter.queue);
     tc_converter_clear(&decoder->converter);
     tc_free(decoder);
@@ -161,6 +186,7 @@ tiercel_status tc_decoder_send(tc_decoder *decoder, AVPacket *packet, tc_stamp s
         packet->pts = decoder->serial++;
     }
     const int code = avcodec_send_packet(decoder->codec, packet);
+    leave_driver(decoder);
     if (packet)
         av_packet_unref(packet);
     return code < 0 ? survive(decoder, code, error) : TIERCEL_OK;
@@ -185,6 +211,7 @@ tiercel_status tc_decoder_receive(tc_decoder *decoder, tc_frame **frame, tc_stam
                                   tiercel_error *error) {
     for (int32_t errors = 0; errors < MOST_ERRORS_IN_A_ROW; errors++) {
         const int code = avcodec_receive_frame(decoder->codec, decoder->decoded);
+        leave_driver(decoder);
         if (code >= 0)
             return deliver(decoder, frame, stamp, error);
         if (code == AVERROR(EAGAIN) || code == AVERROR_EOF)

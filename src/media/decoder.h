@@ -14,7 +14,6 @@ typedef struct tc_decoding {
     tc_notifier notifier;
     int32_t units;   /* of the GPU's decoders that can take the stream; 0: software */
     int32_t threads; /* for each software decoder; 0: chosen */
-    bool live;       /* no frame is held back for the sake of throughput */
     atomic_bool told_of_software, told_of_damage;
 } tc_decoding;
 

@@ -111,6 +111,7 @@ tiercel_status tc_open_live(tc_reader **reader, const tc_reader_setup *setup,
         read_live, interrupt_live, close_live, {.live = tc_source_is_live(setup->path)}};
     self->setup = *setup;
     tc_set_up_decoding(&self->decoding, setup, &self->stream);
-    self->decoding.live = tc_is_camera(setup->path);
+    /* In software, each further thread holds a frame back. */
+    self->decoding.threads = tc_is_camera(setup->path) ? 1 : 4;
     return tc_receiver_open(&self->receiver, setup, error);
 }

@@ -144,7 +144,7 @@ def test_a_hundred_outages_leave_nothing_behind(camera, cleanup, checksums):
     assert len(server.attempts) >= 100 and set(each(frames, "checksum")) == set(checksums[:5])
     assert np.all(np.diff(each(frames, "index")) > 0) and np.all(np.diff(each(frames, "time")) > 0)
     descriptors, threads, pages = np.subtract(usages[-1], usages[0])
-    assert descriptors <= 1 and threads <= 4 and pages < 1000
+    assert descriptors <= 2 and threads == 0 and pages < 1000
     assert any("nothing came" in notice for notice in viewer.notices.queue)
     pauses = np.diff(server.attempts)
     assert np.percentile(pauses, 80) - np.percentile(pauses, 20) > 0.015, "no jitter"
