@@ -71,25 +71,25 @@ static double time_warp(tc_device *device, tc_queue *queue, const shape *what,
 static void measure(tc_device *device, tc_queue *queue, tc_frame_pool *pool, const shape *what) {
     const tc_picture picture = {
         .width = what->width, .height = what->height, .format = what->format};
-    const int32_t side = what->side;
+    const int32_t side = what->side, count = what->count;
     tc_frame *frames[MOST_FRAMES];
     tc_warp_job jobs[MOST_FRAMES];
-    for (int32_t i = 0; i < what->count; i++) {
+    for (int32_t i = 0; i < count; i++) {
         require(tc_frame_pool_take(pool, &frames[i], &picture, &error));
         jobs[i] = (tc_warp_job){frames[i]->picture, what->source, what->target, 114};
     }
     tc_tensor output = {NULL, 4 * side * side, {TC_U8, 3, {side, side, 3}, {4 * side, 4, 1}}};
-    const size_t bytes = (size_t)(what->count * output.sample_stride);
+    const size_t bytes = (size_t)(count * output.sample_stride);
     require(
         device->ops->alloc(device, &output.data, bytes + sizeof jobs, TC_MEMORY_DEVICE, &error));
     tc_warp_job *placed = (tc_warp_job *)((char *)output.data + bytes);
-    require(tc_copy_bytes(device, queue, placed, jobs, (size_t)what->count * sizeof *jobs, &error));
+    require(tc_copy_bytes(device, queue, placed, jobs, (size_t)count * sizeof *jobs, &error));
     const double seconds = time_warp(device, queue, what, placed, &output);
-    const double moved = (double)bytes + what->count * what->bytes_read;
-    printf("%-24s %2d frames to %d: %6.1f us, floor %5.1f us\n", what->name, what->count, side,
+    const double moved = (double)bytes + count * what->bytes_read;
+    printf("%-24s %2d frames to %d: %6.1f us, floor %5.1f us\n", what->name, count, side,
            1e6 * seconds, 1e6 * moved / device->peak_bytes_per_second);
     device->ops->free(device, output.data, TC_MEMORY_DEVICE);
-    for (int32_t i = 0; i < what->count; i++)
+    for (int32_t i = 0; i < count; i++)
         frames[i]->release(frames[i]);
 }
 

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include <libavdevice/avdevice.h>
+#include <libavutil/avstring.h>
 
 #include "base/alloc.h"
 #include "media/address.h"
@@ -40,7 +41,8 @@ static tiercel_status open_rtsp(AVFormatContext **format, const char *path, tier
     char *address = tc_strdup(path);
     if (!address)
         return tc_out_of_memory(error);
-    memcpy(address, "rtsp", 4); /* FFmpeg wants it in lower case */
+    for (char *letter = address; *letter != ':'; letter++) /* FFmpeg knows only "rtsp" */
+        *letter = (char)av_tolower(*letter);
     char *fragment = strrchr(address, '#');
     const bool udp = fragment && strcmp(fragment, "#udp") == 0;
     if (udp)

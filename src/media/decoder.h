@@ -30,7 +30,7 @@ typedef struct tc_stamp {
 
 typedef struct tc_decoder tc_decoder;
 
-tiercel_status tc_decoder_open(tc_decoder **decoder, tc_decoding *decoding, tiercel_error *error);
+tiercel_status tc_decoder_open(tc_decoder **opened, tc_decoding *decoding, tiercel_error *error);
 void tc_decoder_close(tc_decoder *decoder);
 
 /*

@@ -19,7 +19,7 @@ typedef struct tc_stream {
 } tc_stream;
 
 /* Once `stop` is set, calls that wait give TIERCEL_END within a tenth of a second. */
-tiercel_status tc_demuxer_open(tc_demuxer **demuxer, const char *path, const atomic_bool *stop,
+tiercel_status tc_demuxer_open(tc_demuxer **opened, const char *path, const atomic_bool *stop,
                                tiercel_error *error);
 void tc_demuxer_close(tc_demuxer *demuxer);
 

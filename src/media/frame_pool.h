@@ -12,7 +12,7 @@
 
 typedef struct tc_frame_pool tc_frame_pool;
 
-tiercel_status tc_frame_pool_open(tc_frame_pool **pool, tc_device *device, tiercel_error *error);
+tiercel_status tc_frame_pool_open(tc_frame_pool **opened, tc_device *device, tiercel_error *error);
 
 /* Accepts NULL. Frames that are still held stay valid; the device must outlive them. */
 void tc_frame_pool_close(tc_frame_pool *pool);
@@ -43,11 +43,11 @@ typedef struct tc_stage_buffer {
     tc_queue *queue;
 } tc_stage_buffer;
 
-tiercel_status tc_frame_pool_stage(tc_frame_pool *pool, tc_stage_buffer **stage, size_t bytes,
+tiercel_status tc_frame_pool_stage(tc_frame_pool *pool, tc_stage_buffer **lent, size_t bytes,
                                    tiercel_error *error);
 
 /* Work that is still on its queue ends before the buffer is lent again. */
-void tc_frame_pool_unstage(tc_frame_pool *pool, tc_stage_buffer *stage);
+void tc_frame_pool_unstage(tc_frame_pool *pool, tc_stage_buffer *lent);
 
 /* A frame that the host is writing. Decoders write straight into it. */
 typedef struct tc_canvas {

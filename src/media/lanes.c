@@ -195,10 +195,10 @@ static tiercel_status start_lane(tc_lanes *all, tiercel_error *error) {
 tiercel_status tc_lanes_open(tc_lanes **opened, tc_splitter *splitter, tc_decoding *decoding,
                              int32_t count, int32_t depth, tiercel_error *error) {
     *opened = NULL;
-    tc_lanes *all = tc_calloc(1, sizeof *all);
-    if (!all)
+    tc_lanes *lanes = tc_calloc(1, sizeof *lanes);
+    if (!lanes)
         return tc_out_of_memory(error);
-    *all = (tc_lanes){
+    *lanes = (tc_lanes){
         .splitter = splitter,
         .decoding = decoding,
         .depth = depth,
@@ -208,12 +208,12 @@ tiercel_status tc_lanes_open(tc_lanes **opened, tc_splitter *splitter, tc_decodi
         .splitter_free = PTHREAD_COND_INITIALIZER,
     };
     tiercel_status status = TIERCEL_OK;
-    while (status == TIERCEL_OK && all->count < count)
-        status = start_lane(all, error);
+    while (status == TIERCEL_OK && lanes->count < count)
+        status = start_lane(lanes, error);
     if (status == TIERCEL_OK)
-        *opened = all;
+        *opened = lanes;
     else
-        tc_lanes_close(all);
+        tc_lanes_close(lanes);
     return status;
 }
 
@@ -244,31 +244,31 @@ static tiercel_status await_frame(tc_lanes *all, lane **ready, tiercel_error *er
     return TIERCEL_END;
 }
 
-tiercel_status tc_lanes_read(tc_lanes *all, tc_frame **frame, tc_stamp *stamp,
+tiercel_status tc_lanes_read(tc_lanes *lanes, tc_frame **frame, tc_stamp *stamp,
                              tiercel_error *error) {
     lane *ready = NULL;
-    pthread_mutex_lock(&all->lock);
-    const tiercel_status status = await_frame(all, &ready, error);
+    pthread_mutex_lock(&lanes->lock);
+    const tiercel_status status = await_frame(lanes, &ready, error);
     if (status == TIERCEL_OK) {
         *frame = ready->ring[ready->first].frame;
         *stamp = ready->ring[ready->first].stamp;
-        ready->first = (ready->first + 1) % all->depth;
+        ready->first = (ready->first + 1) % lanes->depth;
         ready->count--;
     }
-    pthread_mutex_unlock(&all->lock);
+    pthread_mutex_unlock(&lanes->lock);
     if (status == TIERCEL_OK)
         pthread_cond_signal(&ready->has_room);
     return status;
 }
 
-void tc_lanes_stop(tc_lanes *all) {
-    pthread_mutex_lock(&all->lock);
-    all->stopped = true;
-    pthread_cond_broadcast(&all->progress);
-    pthread_cond_broadcast(&all->splitter_free);
-    for (int32_t i = 0; i < all->count; i++)
-        pthread_cond_broadcast(&all->lanes[i].has_room);
-    pthread_mutex_unlock(&all->lock);
+void tc_lanes_stop(tc_lanes *lanes) {
+    pthread_mutex_lock(&lanes->lock);
+    lanes->stopped = true;
+    pthread_cond_broadcast(&lanes->progress);
+    pthread_cond_broadcast(&lanes->splitter_free);
+    for (int32_t i = 0; i < lanes->count; i++)
+        pthread_cond_broadcast(&lanes->lanes[i].has_room);
+    pthread_mutex_unlock(&lanes->lock);
 }
 
 static void close_lane(lane *self) {
@@ -283,14 +283,14 @@ static void close_lane(lane *self) {
     pthread_cond_destroy(&self->has_room);
 }
 
-void tc_lanes_close(tc_lanes *all) {
-    if (!all)
+void tc_lanes_close(tc_lanes *lanes) {
+    if (!lanes)
         return;
-    tc_lanes_stop(all);
-    for (int32_t i = 0; i < all->count; i++)
-        close_lane(&all->lanes[i]);
-    pthread_cond_destroy(&all->progress);
-    pthread_cond_destroy(&all->splitter_free);
-    pthread_mutex_destroy(&all->lock);
-    tc_free(all);
+    tc_lanes_stop(lanes);
+    for (int32_t i = 0; i < lanes->count; i++)
+        close_lane(&lanes->lanes[i]);
+    pthread_cond_destroy(&lanes->progress);
+    pthread_cond_destroy(&lanes->splitter_free);
+    pthread_mutex_destroy(&lanes->lock);
+    tc_free(lanes);
 }

@@ -13,7 +13,7 @@
 typedef struct tc_lanes tc_lanes;
 
 /* A lane holds at most `depth` frames that have not been read. */
-tiercel_status tc_lanes_open(tc_lanes **lanes, tc_splitter *splitter, tc_decoding *decoding,
+tiercel_status tc_lanes_open(tc_lanes **opened, tc_splitter *splitter, tc_decoding *decoding,
                              int32_t count, int32_t depth, tiercel_error *error);
 
 /* An error comes in its place among the frames, and is the last thing to read. */

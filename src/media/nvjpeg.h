@@ -10,7 +10,7 @@
 typedef struct tc_nvjpeg tc_nvjpeg;
 
 /* Fails with the reason if the library or the hardware is absent. */
-tiercel_status tc_nvjpeg_open(tc_nvjpeg **decoder, tc_frame_pool *pool, tiercel_error *error);
+tiercel_status tc_nvjpeg_open(tc_nvjpeg **opened, tc_frame_pool *pool, tiercel_error *error);
 void tc_nvjpeg_close(tc_nvjpeg *decoder);
 
 /*

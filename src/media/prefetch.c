@@ -254,62 +254,62 @@ static tiercel_status start_threads(tc_prefetch *self, tiercel_error *error) {
 tiercel_status tc_prefetch_open(tc_prefetch **opened, const tc_reader_setup *setup,
                                 const tc_listing *listing, tiercel_error *error) {
     *opened = NULL;
-    tc_prefetch *self = tc_calloc(1, sizeof *self);
-    if (!self)
+    tc_prefetch *prefetch = tc_calloc(1, sizeof *prefetch);
+    if (!prefetch)
         return tc_out_of_memory(error);
-    self->setup = *setup;
-    self->listing = listing;
-    pthread_mutex_init(&self->lock, NULL);
-    tc_cond_init(&self->slot_free);
-    tc_cond_init(&self->slot_done);
-    tc_cond_init(&self->batch_due);
-    const tiercel_status status = start_threads(self, error);
+    prefetch->setup = *setup;
+    prefetch->listing = listing;
+    pthread_mutex_init(&prefetch->lock, NULL);
+    tc_cond_init(&prefetch->slot_free);
+    tc_cond_init(&prefetch->slot_done);
+    tc_cond_init(&prefetch->batch_due);
+    const tiercel_status status = start_threads(prefetch, error);
     if (status == TIERCEL_OK)
-        *opened = self;
+        *opened = prefetch;
     else
-        tc_prefetch_close(self);
+        tc_prefetch_close(prefetch);
     return status;
 }
 
-bool tc_prefetch_next(tc_prefetch *self, tc_fetched *fetched) {
-    pthread_mutex_lock(&self->lock);
-    const slot *next = &self->slots[self->finished % SLOTS];
-    while (!self->stopped &&
-           (self->finished < self->started ? next->state != SLOT_DONE : !all_started(self)))
-        pthread_cond_wait(&self->slot_done, &self->lock);
-    const bool found = !self->stopped && self->finished < self->started;
+bool tc_prefetch_next(tc_prefetch *prefetch, tc_fetched *fetched) {
+    pthread_mutex_lock(&prefetch->lock);
+    const slot *next = &prefetch->slots[prefetch->finished % SLOTS];
+    while (!prefetch->stopped && (prefetch->finished < prefetch->started ? next->state != SLOT_DONE
+                                                                         : !all_started(prefetch)))
+        pthread_cond_wait(&prefetch->slot_done, &prefetch->lock);
+    const bool found = !prefetch->stopped && prefetch->finished < prefetch->started;
     if (found) {
         *fetched = next->result;
-        self->finished++;
+        prefetch->finished++;
     }
-    unlock_and_wake(self);
+    unlock_and_wake(prefetch);
     return found;
 }
 
-void tc_prefetch_stop(tc_prefetch *self) {
-    pthread_mutex_lock(&self->lock);
-    self->stopped = true;
-    pthread_cond_broadcast(&self->slot_free);
-    pthread_cond_broadcast(&self->slot_done);
-    pthread_cond_broadcast(&self->batch_due);
-    pthread_mutex_unlock(&self->lock);
+void tc_prefetch_stop(tc_prefetch *prefetch) {
+    pthread_mutex_lock(&prefetch->lock);
+    prefetch->stopped = true;
+    pthread_cond_broadcast(&prefetch->slot_free);
+    pthread_cond_broadcast(&prefetch->slot_done);
+    pthread_cond_broadcast(&prefetch->batch_due);
+    pthread_mutex_unlock(&prefetch->lock);
 }
 
-void tc_prefetch_close(tc_prefetch *self) {
-    if (!self)
+void tc_prefetch_close(tc_prefetch *prefetch) {
+    if (!prefetch)
         return;
-    tc_prefetch_stop(self);
-    for (int32_t i = 0; i < self->thread_count; i++)
-        pthread_join(self->threads[i], NULL);
-    for (int64_t i = self->finished; i < self->started; i++) {
-        slot *unread = &self->slots[i % SLOTS];
+    tc_prefetch_stop(prefetch);
+    for (int32_t i = 0; i < prefetch->thread_count; i++)
+        pthread_join(prefetch->threads[i], NULL);
+    for (int64_t i = prefetch->finished; i < prefetch->started; i++) {
+        slot *unread = &prefetch->slots[i % SLOTS];
         tc_image_file_clear(&unread->file);
         if (unread->result.frame)
             unread->result.frame->release(unread->result.frame);
     }
-    pthread_cond_destroy(&self->slot_free);
-    pthread_cond_destroy(&self->slot_done);
-    pthread_cond_destroy(&self->batch_due);
-    pthread_mutex_destroy(&self->lock);
-    tc_free(self);
+    pthread_cond_destroy(&prefetch->slot_free);
+    pthread_cond_destroy(&prefetch->slot_done);
+    pthread_cond_destroy(&prefetch->batch_due);
+    pthread_mutex_destroy(&prefetch->lock);
+    tc_free(prefetch);
 }

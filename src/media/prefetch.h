@@ -17,7 +17,7 @@ typedef struct tc_fetched {
 } tc_fetched;
 
 /* An image comes once for each of `loops`, and counts for `every`. A video's name comes once. */
-tiercel_status tc_prefetch_open(tc_prefetch **prefetch, const tc_reader_setup *setup,
+tiercel_status tc_prefetch_open(tc_prefetch **opened, const tc_reader_setup *setup,
                                 const tc_listing *listing, tiercel_error *error);
 
 /* Sleeps until the next file is done. False at the end, and once stopped. */

@@ -212,21 +212,21 @@ static void destroy(tc_receiver *self) {
 tiercel_status tc_receiver_open(tc_receiver **opened, const tc_reader_setup *setup,
                                 tiercel_error *error) {
     *opened = NULL;
-    tc_receiver *self = tc_calloc(1, sizeof *self);
-    if (!self)
+    tc_receiver *receiver = tc_calloc(1, sizeof *receiver);
+    if (!receiver)
         return tc_out_of_memory(error);
-    self->setup = *setup;
-    self->is_pipe = !tc_is_camera(setup->path);
-    self->announces = tc_source_is_live(setup->path);
-    pthread_mutex_init(&self->lock, NULL);
-    tc_cond_init(&self->arrived);
-    tc_cond_init(&self->may_receive);
+    receiver->setup = *setup;
+    receiver->is_pipe = !tc_is_camera(setup->path);
+    receiver->announces = tc_source_is_live(setup->path);
+    pthread_mutex_init(&receiver->lock, NULL);
+    tc_cond_init(&receiver->arrived);
+    tc_cond_init(&receiver->may_receive);
     const tiercel_status status =
-        tc_thread_start(&self->thread, "tc-receive", receive, self, error);
+        tc_thread_start(&receiver->thread, "tc-receive", receive, receiver, error);
     if (status == TIERCEL_OK)
-        *opened = self;
+        *opened = receiver;
     else
-        destroy(self);
+        destroy(receiver);
     return status;
 }
 
@@ -248,37 +248,38 @@ static tc_arrival take(tc_receiver *self, tc_stream *stream) {
     return arrival;
 }
 
-tiercel_status tc_receiver_next(tc_receiver *self, tc_arrival *arrival, tc_stream *stream,
+tiercel_status tc_receiver_next(tc_receiver *receiver, tc_arrival *arrival, tc_stream *stream,
                                 tiercel_error *error) {
     *arrival = (tc_arrival){0};
     tiercel_status status = TIERCEL_OK;
-    pthread_mutex_lock(&self->lock);
-    while (!self->stop && !self->finished && self->count == 0 && !connection_is_spent(self))
-        pthread_cond_wait(&self->arrived, &self->lock);
-    if (self->stop)
+    pthread_mutex_lock(&receiver->lock);
+    while (!receiver->stop && !receiver->finished && receiver->count == 0 &&
+           !connection_is_spent(receiver))
+        pthread_cond_wait(&receiver->arrived, &receiver->lock);
+    if (receiver->stop)
         status = TIERCEL_END;
-    else if (connection_is_spent(self))
-        self->being_read = false;
-    else if (self->count > 0)
-        *arrival = take(self, stream);
+    else if (connection_is_spent(receiver))
+        receiver->being_read = false;
+    else if (receiver->count > 0)
+        *arrival = take(receiver, stream);
     else
-        status = tc_end_or_failure(&self->failure, error);
-    pthread_mutex_unlock(&self->lock);
+        status = tc_end_or_failure(&receiver->failure, error);
+    pthread_mutex_unlock(&receiver->lock);
     return status;
 }
 
-void tc_receiver_stop(tc_receiver *self) {
-    pthread_mutex_lock(&self->lock);
-    self->stop = true;
-    pthread_cond_broadcast(&self->arrived);
-    pthread_cond_broadcast(&self->may_receive);
-    pthread_mutex_unlock(&self->lock);
+void tc_receiver_stop(tc_receiver *receiver) {
+    pthread_mutex_lock(&receiver->lock);
+    receiver->stop = true;
+    pthread_cond_broadcast(&receiver->arrived);
+    pthread_cond_broadcast(&receiver->may_receive);
+    pthread_mutex_unlock(&receiver->lock);
 }
 
-void tc_receiver_close(tc_receiver *self) {
-    if (!self)
+void tc_receiver_close(tc_receiver *receiver) {
+    if (!receiver)
         return;
-    tc_receiver_stop(self);
-    pthread_join(self->thread, NULL);
-    destroy(self);
+    tc_receiver_stop(receiver);
+    pthread_join(receiver->thread, NULL);
+    destroy(receiver);
 }

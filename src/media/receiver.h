@@ -16,7 +16,7 @@ typedef struct tc_arrival {
     bool first;      /* of its connection */
 } tc_arrival;
 
-tiercel_status tc_receiver_open(tc_receiver **receiver, const tc_reader_setup *setup,
+tiercel_status tc_receiver_open(tc_receiver **opened, const tc_reader_setup *setup,
                                 tiercel_error *error);
 
 /*

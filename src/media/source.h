@@ -36,7 +36,7 @@ char *tc_source_label(const char *path);
  * The device must outlive the source and its frames. A live source opens at once, and then connects
  * and reconnects by itself.
  */
-tiercel_status tc_source_open(tc_source **source, tc_device *device, const char *path,
+tiercel_status tc_source_open(tc_source **opened, tc_device *device, const char *path,
                               const tc_source_options *options, tiercel_error *error);
 tc_source_info tc_source_describe(const tc_source *source);
 

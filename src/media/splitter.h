@@ -21,8 +21,8 @@ void tc_chunk_clear(tc_chunk *chunk);
 typedef struct tc_splitter tc_splitter;
 
 /* Without `cut`, a part is a whole pass and a chunk is one packet. */
-tiercel_status tc_splitter_open(tc_splitter **splitter, tc_demuxer *demuxer, int64_t passes,
-                                bool cut, tiercel_error *error);
+tiercel_status tc_splitter_open(tc_splitter **opened, tc_demuxer *demuxer, int64_t passes, bool cut,
+                                tiercel_error *error);
 void tc_splitter_close(tc_splitter *splitter);
 
 /* A failure to read, like TIERCEL_END, comes after the chunk that ends the last part. */

@@ -22,7 +22,7 @@ typedef struct tc_rgb_image {
  * The first picture sets the video's size, and creates the file. `frame_rate` guides the bit rate,
  * and may be 0. NVENC is tried on GPU number `gpu`, unless that is negative.
  */
-tiercel_status tc_video_writer_open(tc_video_writer **writer, const char *path, double frame_rate,
+tiercel_status tc_video_writer_open(tc_video_writer **opened, const char *path, double frame_rate,
                                     int32_t gpu, tiercel_error *error);
 
 /* A picture of another size is stretched. `time` is in seconds, from any start. */

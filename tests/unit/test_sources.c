@@ -224,7 +224,8 @@ static void software_takes_over_without_the_video_library(void **state) {
 
 static void write_black_image(const char *path, int32_t side) {
     tiercel_error error;
-    const tc_surface surface = {tc_calloc((size_t)(side * side), 4), 4 * (size_t)side, side, side};
+    const tc_surface surface = {tc_calloc((size_t)side * (size_t)side, 4), 4 * (size_t)side, side,
+                                side};
     assert_ok(tc_write_image(path, &surface, &error));
     tc_free(surface.pixels);
 }
