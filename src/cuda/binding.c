@@ -1,7 +1,7 @@
 #include "cuda/binding.h"
 
 #include "base/alloc.h"
-#include "cuda/tiling/tiles.h"
+#include "cuda/kernels/conv.h"
 
 /* Binding runs twice: without memory to add up the bytes, and then with it. */
 typedef struct placer {
@@ -53,6 +53,11 @@ static void place_weights(placer *placer, tc_bound_step *bound) {
     bound->bias = place(placer, conv->bias, row);
     if (conv->padding_term)
         bound->padding_term = place(placer, conv->padding_term, row * taps);
+    if (!tc_can_tile(placer->binding->network.plan, step))
+        return;
+    bound->weight_scales = place(placer, NULL, row);
+    if (bound->weight_scales && placer->status == TIERCEL_OK)
+        placer->status = tc_find_weight_scales(bound, tc_cuda_stream(placer->queue), placer->error);
 }
 
 static bool same_list(const tc_tile_list *a, const tc_tile_list *b) {

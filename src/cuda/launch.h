@@ -29,8 +29,9 @@ typedef struct tc_bound_step {
     tc_tensor inputs[TC_STEP_VIEWS], outputs[TC_STEP_VIEWS];
     /* A convolution's arrays on the device, in FP32 and in the plan's order. */
     const float *weights, *bias, *padding_term;
-    int32_t batch;       /* the launch must cover this many samples */
-    const int32_t *live; /* on the device: how many of them matter; set before the stage starts */
+    float *weight_scales; /* for each output, if tensor cores may run it; see tiling/rounding.h */
+    int32_t batch;        /* the launch must cover this many samples */
+    const int32_t *live;  /* on the device: how many of them matter; set before the stage starts */
     /* tc_step_scratch_bytes for each sample: this step's alone, and zeroed once. May be NULL. */
     void *scratch;
 } tc_bound_step;

@@ -34,6 +34,8 @@ static inline size_t tc_packed_bytes(const tc_conv_tiling *tiling) {
            (size_t)tiling->chained.slices * (size_t)tiling->chained.slice_bytes;
 }
 
+tiercel_status tc_find_weight_scales(const tc_bound_step *bound, cudaStream_t stream,
+                                     tiercel_error *error);
 tiercel_status tc_pack_weights(const tc_conv_job *job, cudaStream_t stream, tiercel_error *error);
 void tc_describe_stem_conv(const tc_conv_job *job, tc_launch *launch);
 void tc_describe_direct_conv(const tc_conv_job *job, tc_launch *launch);

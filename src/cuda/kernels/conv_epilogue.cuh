@@ -5,10 +5,8 @@
 
 #include "cuda/kernels/conv_tiles.cuh"
 
-// Bytes read as FP16 bit patterns are the subnormals byte * 2^-24, which costs no conversion. The
-// weights for them are raised, as they would be near underflow for a model that divides by 255.
-constexpr float PIXEL_WEIGHT_GAIN = 256.0f;
-constexpr float PIXEL_SUM_SCALE = 0x1p24f / PIXEL_WEIGHT_GAIN;
+// Bytes read as FP16 bit patterns are the subnormals byte * 2^-24, which costs no conversion.
+constexpr float PIXEL_SUM_SCALE = 0x1p24f;
 
 __device__ __forceinline__ uint2 widen_pixel(uint32_t pixel) {
     return {__byte_perm(pixel, 0, 0x4140), __byte_perm(pixel, 0, 0x4442)};
@@ -22,7 +20,7 @@ inline float activation_gain(const tc_bound_step *bound) {
 
 struct conv_rule {
     tc_activation activation;
-    float scale, gain;
+    float gain;
     int channels;
     int addend, residual, padding_term; // flags; a word is tested without being loaded first
     int input_height, input_width;
@@ -34,7 +32,6 @@ struct conv_rule {
           residual(bound->inputs[2].data != nullptr), padding_term(bound->padding_term != nullptr),
           input_height(bound->inputs[0].layout.dims[TC_Y]),
           input_width(bound->inputs[0].layout.dims[TC_X]), window(bound->step->as.conv.window) {
-        scale = gain * (bound->inputs[0].layout.type == TC_U8 ? PIXEL_SUM_SCALE : 1.0f);
     }
 };
 
@@ -86,19 +83,22 @@ template <int WIDTH> struct epilogue {
         }
     }
 
-    // sums = sums * scale + row * weights[pixel]
-    __device__ void add_row(float *sums, float scale, const float *row, float first_weight,
-                            float second_weight) const {
+    // Calls `update` with each sum and the values that `rows` rows of floats have for its channel.
+    template <int ROWS, typename Update>
+    __device__ void with_rows(float *sums, const float *rows, Update update) const {
 #pragma unroll
         for (int pair = 0; pair < PAIRS; pair += 2) {
-            const float4 term =
-                *reinterpret_cast<const float4 *>(row + run_channel(pair / 4 * 4) + pair % 4 * 2);
-            const float terms[4] = {term.x, term.y, term.z, term.w};
+            float values[4][ROWS];
 #pragma unroll
-            for (int k = 0; k < 8; k++) {
-                const float weight = k & 2 ? second_weight : first_weight;
-                sums[4 * pair + k] = sums[4 * pair + k] * scale + terms[k / 4 * 2 + k % 2] * weight;
+            for (int row = 0; row < ROWS; row++) {
+                const float4 four = *reinterpret_cast<const float4 *>(
+                    rows + row * WIDTH + run_channel(pair / 4 * 4) + pair % 4 * 2);
+                values[0][row] = four.x, values[1][row] = four.y;
+                values[2][row] = four.z, values[3][row] = four.w;
             }
+#pragma unroll
+            for (int k = 0; k < 8; k++)
+                update(sums[4 * pair + k], k / 2 % 2, values[k / 4 * 2 + k % 2]);
         }
     }
 
@@ -119,7 +119,9 @@ template <int WIDTH> struct epilogue {
                     outside[i] = y >= conv.input_height || x >= conv.input_width;
                 }
                 if (__any_sync(~0u, outside[0] || outside[1]))
-                    add_row(sums, 1.0f, row, outside[0], outside[1]);
+                    with_rows<1>(sums, row, [&](float &sum, int pixel, const float *term) {
+                        sum += outside[pixel] ? *term : 0.0f;
+                    });
             }
         }
     }
@@ -159,9 +161,10 @@ template <int WIDTH> struct epilogue {
     template <bool ADDS = true>
     __device__ void finish(float *sums, const conv_rule &conv, const pixel_pair &pixels,
                            const float *bias, bool padded) {
-        add_row(sums, conv.scale, bias, 1.0f, 1.0f);
+        with_rows<2>(sums, bias,
+                     [](float &sum, int, const float *row) { sum = fmaf(sum, row[0], row[1]); });
         if (padded)
-            add_padding(sums, conv, pixels, bias + WIDTH);
+            add_padding(sums, conv, pixels, bias + 2 * WIDTH);
         if (ADDS && conv.addend)
             add_halves(sums, conv.gain);
         activate(sums, conv.activation);

@@ -53,7 +53,7 @@ static tc_packing packing_of(const tc_conv_shape *shape, tc_weight_order order, 
         .taps_y = size[0],
         .taps_x = size[1],
         .width = width,
-        .bias_rows = 1 + (shape->padding_term ? size[0] * size[1] : 0),
+        .bias_rows = 2 + (shape->padding_term ? size[0] * size[1] : 0),
     });
 }
 
@@ -279,7 +279,7 @@ static void add_all_halo(search *search) {
             .taps_y = 1,
             .taps_x = 1,
             .width = TC_CHAINED_WIDTH,
-            .bias_rows = 1,
+            .bias_rows = 2,
         });
     for (size_t i = 0; i < TC_COUNT_OF(widths); i++) {
         if (!suits_width(shape, widths[i]))

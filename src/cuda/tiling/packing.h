@@ -1,7 +1,7 @@
 /*
  * The order in which the tensor-core kernels read weights. Output channels are cut into slices of
- * `width`. A slice holds its FP16 weights, then rows of `width` floats: the bias, and the padding
- * term of each tap if there is one.
+ * `width`. A slice holds its FP16 weights, then rows of `width` floats: the scale, the bias, and
+ * the padding term of each tap if there is one.
  */
 #ifndef TC_CUDA_TILING_PACKING_H
 #define TC_CUDA_TILING_PACKING_H
