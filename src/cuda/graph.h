@@ -21,7 +21,7 @@ typedef struct tc_launch_graph {
 /* An array for launches, which need more alignment than malloc gives. Zeroed; for tc_free. */
 tc_launch *tc_new_launches(int32_t count);
 
-tiercel_status tc_instantiate(const tc_cuda_device *device, const tc_launch_graph *graph,
+tiercel_status tc_instantiate(const tc_cuda_device *device, const tc_launch_graph *wanted,
                               cudaGraphExec_t *executable, tiercel_error *error);
 void tc_destroy_executable(cudaGraphExec_t executable);
 

@@ -3,6 +3,7 @@
  * serve every size, and none is made after the network has opened.
  */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "cuda/graph.h"
@@ -38,9 +39,16 @@ static tiercel_status demand_everything(cuda_network *network, tc_queue *queue, 
     return TIERCEL_OK;
 }
 
+/* For results that repeat exactly, for checkers that slow every launch, and to test the losers. */
+static int32_t fixed_tiling(void) {
+    const char *text = getenv("TIERCEL_TILING");
+    return text && *text ? (int32_t)(strtoul(text, NULL, 10) % INT32_MAX) : TC_NONE;
+}
+
 static tc_stopwatch stopwatch_of(const cuda_network *network, tc_queue *queue) {
     const tc_binding *binding = &network->binding;
-    return (tc_stopwatch){(tc_cuda_device *)binding->network.device, queue, binding->stamps};
+    return (tc_stopwatch){(tc_cuda_device *)binding->network.device, queue, binding->stamps,
+                          fixed_tiling()};
 }
 
 static tiercel_status add_schedule(cuda_network *network, tc_queue *queue, int32_t batch,

@@ -115,7 +115,9 @@ static tiercel_status keep_if_faster(const tc_stopwatch *watch, const ordering *
     cudaGraphExec_t executable;
     double seconds = 0;
     TC_TRY(tc_instantiate(watch->device, &graph, &executable, error));
-    const tiercel_status status = tc_time_graph(watch, executable, 3, &seconds, error);
+    const tiercel_status status = watch->fixed_tiling == TC_NONE
+                                      ? tc_time_graph(watch, executable, 3, &seconds, error)
+                                      : TIERCEL_OK;
     if (status == TIERCEL_OK && (!*best || seconds < *best_seconds)) {
         tc_destroy_executable(*best);
         *best = executable;
@@ -133,8 +135,10 @@ static tiercel_status try_orders(const tc_stopwatch *watch, ordering *order,
     if (!link_branches(order))
         return tc_out_of_memory(error);
     find_critical_path(order);
-    TC_TRY(keep_if_faster(watch, order, NULL, executable, &seconds, error));
     TC_TRY(keep_if_faster(watch, order, order->critical, executable, &seconds, error));
+    if (watch->fixed_tiling != TC_NONE)
+        return TIERCEL_OK;
+    TC_TRY(keep_if_faster(watch, order, NULL, executable, &seconds, error));
     if (!link_in_line(order))
         return tc_out_of_memory(error);
     return keep_if_faster(watch, order, NULL, executable, &seconds, error);

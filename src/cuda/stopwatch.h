@@ -9,7 +9,8 @@
 typedef struct tc_stopwatch {
     tc_cuda_device *device;
     tc_queue *queue;
-    uint64_t *stamps; /* on the device, for 2 * TC_MAX_TIMED */
+    uint64_t *stamps;     /* on the device, for 2 * TC_MAX_TIMED */
+    int32_t fixed_tiling; /* TC_NONE, or choose nothing by time: take the tiling of this rank */
 } tc_stopwatch;
 
 /* Gives the time of one of `repeats` runs for each launch. Sleeps until the queue is empty. */

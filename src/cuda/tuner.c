@@ -5,6 +5,9 @@
 #include "base/alloc.h"
 #include "cuda/graph.h"
 
+#define LAUNCH_SECONDS 1.5e-6
+#define CLOCK_SECONDS 0.6e-9
+
 enum {
     CANDIDATES = 12,
     LONG_CLOCKS = 30000, /* a launch that long is timed with fewer repeats */
@@ -73,10 +76,11 @@ static bool evenly_spaced(const tc_tensor *image) {
             image->sample_stride == (int64_t)layout->dims[TC_Y] * layout->strides[TC_Y]);
 }
 
-static void sign(const tc_conv_job *job, signature *signature) {
+/* `last` stores the result: the job's convolution, or the one chained to it. */
+static void sign(const tc_conv_job *job, const tc_bound_step *last, signature *signature) {
     const tc_bound_step *bound = job->bound;
     const tc_layout *input = &bound->inputs[0].layout, *output = &bound->outputs[0].layout;
-    const tc_tensor *stored = &(job->chained ? job->chained : bound)->outputs[0];
+    const tc_tensor *stored = &last->outputs[0];
     memset(signature, 0, sizeof *signature); /* its padding is compared too */
     signature->input_pitch = input->strides[TC_X];
     signature->output_pitch = stored->layout.strides[TC_X];
@@ -89,7 +93,7 @@ static void sign(const tc_conv_job *job, signature *signature) {
     shape->height = output->dims[TC_Y];
     shape->width = output->dims[TC_X];
     shape->outputs = output->dims[TC_C];
-    shape->chained_outputs = job->chained ? stored->layout.dims[TC_C] : 0;
+    shape->chained_outputs = last != bound ? stored->layout.dims[TC_C] : 0;
     shape->pixels = input->type == TC_U8;
     shape->depthwise = bound->step->as.conv.groups > 1;
     shape->adds = bound->inputs[1].data || bound->inputs[2].data;
@@ -99,6 +103,11 @@ static void sign(const tc_conv_job *job, signature *signature) {
     shape->flat = is_pointwise(bound->step) && !shape->padding_term && evenly_spaced(stored);
     for (int32_t i = 0; i < TC_STEP_VIEWS; i++)
         shape->flat &= evenly_spaced(&bound->inputs[i]);
+}
+
+/* As bytes, since sign() clears the padding. */
+static bool same_signature(const void *first, const void *second) {
+    return memcmp(first, second, sizeof(signature)) == 0;
 }
 
 static tiercel_status reserve_scratch(tuner *tuner, size_t bytes, tiercel_error *error) {
@@ -140,6 +149,12 @@ static tiercel_status measure(tuner *tuner, const tc_conv_job *job, const tc_con
     const int32_t count = tc_min(tc_conv_tilings(shape, &gpu, tuner->tilings), CANDIDATES);
     if (count == 0)
         return TIERCEL_OK;
+    if (tuner->watch->fixed_tiling != TC_NONE) {
+        choice->tiled = true;
+        choice->tiling = tuner->tilings[tuner->watch->fixed_tiling % count];
+        choice->seconds = LAUNCH_SECONDS + tuner->tilings[0].estimate * CLOCK_SECONDS;
+        return TIERCEL_OK;
+    }
     double seconds[TC_MAX_TIMED];
     /* A depthwise layer has a kernel of its own to compete with, which is timed last. */
     const bool rival = shape->depthwise && !job->chained;
@@ -162,9 +177,8 @@ static tiercel_status choose(tuner *tuner, int32_t index, int32_t chained, tc_ch
                     sizeof *tuner->verdicts))
         return tc_out_of_memory(error);
     verdict *fresh = &tuner->verdicts[tuner->verdict_count], *known = tuner->verdicts;
-    sign(&job, &fresh->signature);
-    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): sign() clears the padding
-    while (memcmp(&known->signature, &fresh->signature, sizeof(signature)) != 0)
+    sign(&job, &tuner->steps[index], &fresh->signature);
+    while (!same_signature(&known->signature, &fresh->signature))
         known++;
     if (known == fresh) {
         TC_TRY(measure(tuner, &job, &fresh->signature.shape, choice, error));

@@ -10,7 +10,7 @@ typedef struct tc_choice {
     bool absorbed;   /* it runs as part of its sole reader */
     int32_t chained; /* TC_NONE, or the absorbed step whose result this one takes from registers */
     tc_conv_tiling tiling;
-    double seconds; /* 0: not timed */
+    double seconds; /* 0: unknown */
 } tc_choice;
 
 /* Fills `choices` for each of `steps`, which are the binding's for the batch that is live. */
