@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-#define TC_LAUNCH_ARGUMENT_BYTES 1792
+#define TC_LAUNCH_ARGUMENT_BYTES 1920
 
 /* Each kernel takes one struct by value. */
 typedef struct tc_launch {

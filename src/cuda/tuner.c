@@ -40,6 +40,7 @@ tc_conv_job tc_job_of(const tc_binding *binding, const tc_bound_step *steps, int
                       const tc_choice *choice) {
     const bool chained = choice->chained != TC_NONE;
     return (tc_conv_job){
+        .stem = choice->stem == TC_NONE ? NULL : &steps[choice->stem],
         .bound = &steps[chained ? choice->chained : index],
         .chained = chained ? &steps[index] : NULL,
         .tiling = &choice->tiling,
@@ -95,6 +96,7 @@ static void sign(const tc_conv_job *job, const tc_bound_step *last, signature *s
     shape->outputs = output->dims[TC_C];
     shape->chained_outputs = last != bound ? stored->layout.dims[TC_C] : 0;
     shape->pixels = input->type == TC_U8;
+    shape->from_stem = job->stem != NULL;
     shape->depthwise = bound->step->as.conv.groups > 1;
     shape->adds = bound->inputs[1].data || bound->inputs[2].data;
     shape->dense_pixels = input->strides[TC_X] == shape->inputs;
@@ -169,9 +171,9 @@ static tiercel_status measure(tuner *tuner, const tc_conv_job *job, const tc_con
     return TIERCEL_OK;
 }
 
-static tiercel_status choose(tuner *tuner, int32_t index, int32_t chained, tc_choice *choice,
-                             tiercel_error *error) {
-    *choice = (tc_choice){.chained = chained};
+static tiercel_status choose(tuner *tuner, int32_t index, int32_t chained, int32_t stem,
+                             tc_choice *choice, tiercel_error *error) {
+    *choice = (tc_choice){.chained = chained, .stem = stem};
     const tc_conv_job job = tc_job_of(tuner->binding, tuner->steps, index, choice);
     if (!tc_reserve(&tuner->verdicts, &tuner->verdict_capacity, tuner->verdict_count + 1,
                     sizeof *tuner->verdicts))
@@ -187,6 +189,7 @@ static tiercel_status choose(tuner *tuner, int32_t index, int32_t chained, tc_ch
     }
     *choice = known->choice;
     choice->chained = chained;
+    choice->stem = stem;
     return TIERCEL_OK;
 }
 
@@ -197,6 +200,13 @@ static bool can_chain(const tc_bound_step *first, const tc_bound_step *reader) {
            reader->step->as.conv.groups == 1 && !reader->inputs[1].data && !reader->inputs[2].data;
 }
 
+static void join_if_faster(tc_choice *front, tc_choice *last, const tc_choice *joined) {
+    if (!joined->tiled || joined->seconds >= front->seconds + last->seconds)
+        return;
+    *last = *joined;
+    *front = (tc_choice){.absorbed = true, .chained = TC_NONE, .stem = TC_NONE};
+}
+
 static tiercel_status try_chain(tuner *tuner, int32_t index, tc_choice *choices,
                                 tiercel_error *error) {
     const int32_t reader = tuner->steps[index].step->sole_reader;
@@ -204,23 +214,40 @@ static tiercel_status try_chain(tuner *tuner, int32_t index, tc_choice *choices,
         !choices[reader].tiled || !can_chain(&tuner->steps[index], &tuner->steps[reader]))
         return TIERCEL_OK;
     tc_choice joined;
-    TC_TRY(choose(tuner, reader, index, &joined, error));
-    if (joined.tiled && joined.seconds < choices[index].seconds + choices[reader].seconds) {
-        choices[reader] = joined;
-        choices[index] = (tc_choice){.absorbed = true, .chained = TC_NONE};
-    }
+    TC_TRY(choose(tuner, reader, index, TC_NONE, &joined, error));
+    join_if_faster(&choices[index], &choices[reader], &joined);
+    return TIERCEL_OK;
+}
+
+/* The stem reads the plan's input, which stays intact however late its reader runs. */
+static tiercel_status try_stem(tuner *tuner, int32_t index, tc_choice *choices,
+                               tiercel_error *error) {
+    const tc_packing *packing = &choices[index].tiling.packing;
+    int32_t last = tuner->steps[index].step->sole_reader;
+    if (last == TC_NONE || packing->order != TC_ORDER_STEM || packing->taps_y != 3 ||
+        tuner->steps[index].padding_term)
+        return TIERCEL_OK;
+    if (choices[last].absorbed)
+        last = tuner->steps[last].step->sole_reader;
+    if (!choices[last].tiled)
+        return TIERCEL_OK;
+    tc_choice joined;
+    TC_TRY(choose(tuner, last, choices[last].chained, index, &joined, error));
+    join_if_faster(&choices[index], &choices[last], &joined);
     return TIERCEL_OK;
 }
 
 static tiercel_status tune_all(tuner *tuner, tc_choice *choices, tiercel_error *error) {
     const tc_plan *plan = tuner->binding->network.plan;
     for (int32_t i = 0; i < plan->step_count; i++) {
-        choices[i] = (tc_choice){.chained = TC_NONE};
+        choices[i] = (tc_choice){.chained = TC_NONE, .stem = TC_NONE};
         if (tc_can_tile(plan, &plan->steps[i]))
-            TC_TRY(choose(tuner, i, TC_NONE, &choices[i], error));
+            TC_TRY(choose(tuner, i, TC_NONE, TC_NONE, &choices[i], error));
     }
     for (int32_t i = 0; i < plan->step_count; i++)
         TC_TRY(try_chain(tuner, i, choices, error));
+    for (int32_t i = 0; i < plan->step_count; i++)
+        TC_TRY(try_stem(tuner, i, choices, error));
     return TIERCEL_OK;
 }
 

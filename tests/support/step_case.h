@@ -11,7 +11,7 @@
 #include "device/network.h"
 #include "support/testing.h"
 
-#define CASE_STEPS 2
+#define CASE_STEPS 3
 #define CASE_BUFFERS 16
 #define CASE_SAMPLES 32
 #define CASE_RECTS 4

@@ -214,6 +214,25 @@ static void build_pair(step_case *test, int32_t index) {
     add_pair(test, kind, kind != PAIR_BOTTLENECK && kind != PAIR_1X1_1X1 && index % 3 == 0 ? 2 : 1);
 }
 
+/* How the nano models begin, which Hopper runs as one kernel. */
+static void build_opening(step_case *test, int32_t index) {
+    const int32_t most = test->device->is_gpu ? 90 : 8;
+    const tc_view pixels =
+        case_pixels(test, case_int(test, 9, 4 * most), 4 * case_int(test, 3, most));
+    tc_step *stem = add_conv(test, pixels, (conv_shape){16, 3, 2, 1});
+    tc_view *middle = &stem->outputs[0];
+    middle->offset = 0;
+    middle->layout.strides[TC_X] = 16;
+    middle->layout.strides[TC_Y] = 16 * middle->layout.dims[TC_X];
+    stem->sole_reader = 1;
+    tc_step *second = add_conv(test, *middle, (conv_shape){index % 3 ? 32 : 24, 3, 2, 1});
+    if (index % 2) {
+        second->sole_reader = 2;
+        add_conv(test, second->outputs[0], (conv_shape){32, 1, 1, 1});
+    }
+    test->tolerance *= 3;
+}
+
 static void build_demand(step_case *test, int32_t index) {
     const int32_t channels = case_pick(test, 16, 32, 64, 80, 128);
     const conv_shape shapes[] = {{64, 3, 1, 1}, {51, 1, 1, 1}, {channels, 3, 1, channels}};
@@ -278,6 +297,10 @@ static void pair(void **state) {
     run_both(state, 50, build_pair);
 }
 
+static void opening(void **state) {
+    run_cases(state, TC_F16, 6, build_opening);
+}
+
 static void demand(void **state) {
     run_both(state, 32, build_demand);
 }
@@ -290,9 +313,11 @@ static void large(void **state) {
 
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
-        ON_ALL(common), ON_ALL(unusual),    ON_ALL(upsampled),
-        ON_ALL(stem),   ON_BOTH(depthwise), ON_ALL(pair),
-        ON_ALL(demand), ON_CUDA(large),     ON_CUDA_PORTABLE(large),
+        ON_ALL(common),     ON_ALL(unusual),
+        ON_ALL(upsampled),  ON_ALL(stem),
+        ON_BOTH(depthwise), ON_ALL(pair),
+        ON_BOTH(opening),   ON_ALL(demand),
+        ON_CUDA(large),     ON_CUDA_PORTABLE(large),
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);

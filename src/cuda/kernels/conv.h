@@ -11,6 +11,7 @@ extern "C" {
 
 /* The convolution may have an addend or a residual, not both; a chained one has neither. */
 typedef struct tc_conv_job {
+    const tc_bound_step *stem; /* the first layer, if the kernel computes its own input; or NULL */
     const tc_bound_step *bound;
     const tc_bound_step *chained; /* the 1x1 that takes the result from registers, or NULL */
     const tc_conv_tiling *tiling;
@@ -24,14 +25,17 @@ static inline bool tc_addend_is_enlarged(const tc_bound_step *bound) {
     return bound->inputs[1].data && (addend[TC_Y] != output[TC_Y] || addend[TC_X] != output[TC_X]);
 }
 
-/* Where the chained convolution's slices start. */
-static inline size_t tc_chained_offset(const tc_conv_tiling *tiling) {
-    return (size_t)tiling->packing.slices * (size_t)tiling->packing.slice_bytes;
+static inline size_t tc_packing_bytes(const tc_packing *packing) {
+    return (size_t)packing->slices * (size_t)packing->slice_bytes;
+}
+
+/* The convolution's slices come first, then the chained one's, then the stem's. */
+static inline size_t tc_stem_offset(const tc_conv_tiling *tiling) {
+    return tc_packing_bytes(&tiling->packing) + tc_packing_bytes(&tiling->chained);
 }
 
 static inline size_t tc_packed_bytes(const tc_conv_tiling *tiling) {
-    return tc_chained_offset(tiling) +
-           (size_t)tiling->chained.slices * (size_t)tiling->chained.slice_bytes;
+    return tc_stem_offset(tiling) + tc_packing_bytes(&tiling->stem);
 }
 
 tiercel_status tc_find_weight_scales(const tc_bound_step *bound, cudaStream_t stream,

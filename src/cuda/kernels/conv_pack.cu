@@ -95,9 +95,12 @@ tiercel_status tc_find_weight_scales(const tc_bound_step *bound, cudaStream_t st
 
 tiercel_status tc_pack_weights(const tc_conv_job *job, cudaStream_t stream, tiercel_error *error) {
     char *packed = static_cast<char *>(job->packed);
-    TC_TRY(launch_pack(job->bound, job->tiling->packing, packed, stream, error));
-    if (!job->chained)
-        return TIERCEL_OK;
-    return launch_pack(job->chained, job->tiling->chained, packed + tc_chained_offset(job->tiling),
-                       stream, error);
+    const tc_conv_tiling *tiling = job->tiling;
+    if (job->stem)
+        TC_TRY(
+            launch_pack(job->stem, tiling->stem, packed + tc_stem_offset(tiling), stream, error));
+    if (job->chained)
+        TC_TRY(launch_pack(job->chained, tiling->chained,
+                           packed + tc_packing_bytes(&tiling->packing), stream, error));
+    return launch_pack(job->bound, tiling->packing, packed, stream, error);
 }

@@ -5,7 +5,7 @@
 // stream through a ring that the groups share.
 #include <cudaTypedefs.h>
 
-#include "cuda/kernels/hopper_rings.cuh"
+#include "cuda/kernels/hopper_stem.cuh"
 
 namespace {
 
@@ -13,6 +13,7 @@ enum class feed {
     WHOLE,    // a stage holds all of a tile's channels
     DIAGONAL, // the same for a depthwise convolution
     CHUNKED,
+    PIXELS, // the halo is computed by the network's first layer
 };
 
 template <int WIDTH, int STEPS>
@@ -163,6 +164,40 @@ template <int WIDTH, feed FEED> struct group_pipeline {
     }
 };
 
+// The same for halos that the group computes. A tile's pixels are fetched under the tile before.
+// With two stages, the barrier after one is written also shows that the other has been read.
+template <int WIDTH> struct group_pipeline<WIDTH, feed::PIXELS> {
+    const halo_arguments &arguments;
+    const halo_ring &halos;
+    const weight_ring &weights;
+    int group, count, first_tile;
+    int stage = 0;
+    stem_halo halo = {arguments.stem, warp_uniform(threadIdx.x / 32 % 4), held(threadIdx.x % 32)};
+
+    __device__ void start() {
+        halo.fetch(halos.entries[first_tile].input);
+        weights.await_start(0);
+    }
+
+    __device__ void multiply(float *sums, int tile) {
+        const uint32_t input = halos.stages + stage * arguments.halo.stage_bytes;
+        halo.compute(static_cast<char *>(__cvta_shared_to_generic(input)),
+                     halos.entries[tile].input);
+        fence_async_proxy();
+        group_barrier(group);
+        issue<WIDTH, 9>(sums, swizzled_operand(input, arguments.halo_format),
+                        arguments.halo.offsets, packed_operand(weights.address(0)), false);
+        if (tile + arguments.groups < count)
+            halo.fetch(halos.entries[tile + arguments.groups].input);
+        stage ^= 1;
+    }
+
+    __device__ void complete(float (&sums)[WIDTH / 2], int) {
+        wgmma_wait<0>();
+        pin(sums);
+    }
+};
+
 // Run by the first warp. The weights are the longest wait, so they are asked for first.
 __device__ void set_up(const halo_arguments &arguments, const weight_ring &weights, bool needed) {
     const int barriers = arguments.slots + 1 + arguments.groups * arguments.stages;
@@ -186,7 +221,8 @@ constexpr int block_threads(int resident_groups) {
     return TC_GROUP_THREADS * (resident_groups < TC_MAX_GROUPS ? resident_groups : TC_MAX_GROUPS);
 }
 
-template <int WIDTH, bool CHAINED, feed FEED, int RESIDENT = TC_RESIDENT_GROUPS(WIDTH, CHAINED)>
+template <int WIDTH, bool CHAINED, feed FEED,
+          int RESIDENT = TC_RESIDENT_GROUPS(WIDTH, CHAINED || FEED == feed::PIXELS)>
 __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GROUPS ? 2 : 1)
     halo_conv(const __grid_constant__ halo_arguments arguments) {
     extern __shared__ __align__(1024) char shared[];
@@ -226,7 +262,8 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
             const place corner = entry.corner;
             return pixel_pair(corner + own[0], corner + own[1], tiles.grid.height, row_end);
         };
-        constexpr bool EARLY = WIDTH <= 80; // while there are registers to spare
+        constexpr bool EARLY =
+            WIDTH <= 80 && FEED != feed::PIXELS; // while there are registers to spare
         epilogue<WIDTH> result = {first, quarter};
         if (EARLY && tiles.added.data)
             result.prefetch(tiles, conv, locate());
@@ -293,6 +330,8 @@ template <feed FEED, int WIDTH, int... OTHERS> auto kernel_for(int width, bool c
 
 auto kernel_for(const tc_conv_tiling *tiling, bool chained) {
     const int width = tiling->packing.width;
+    if (tiling->stem.slices)
+        return kernel_for<feed::PIXELS, 32>(width, chained);
     if (tiling->packing.order == TC_ORDER_DIAGONAL)
         return kernel_for<feed::DIAGONAL, 16, 32, 64, 80, 128>(width, chained);
     if (tiling->halo.chunks == 1)
@@ -326,6 +365,8 @@ tiercel_status tc_describe_halo_conv(const tc_conv_job *job, tc_launch *launch,
         halo.layers == 1 ? 0 : halo.layers,
         swizzled_format(halo.pixel_bytes, halo.octet_pitch),
         static_cast<uint32_t>(box_pixels * halo.pixel_bytes),
+        stem_layer(job->stem ? job->stem : job->bound, tiling->stem,
+                   static_cast<const char *>(job->packed) + tc_stem_offset(tiling)),
         halo,
     };
     arguments.tiles.scale_x = 1; // planes and pairs have already divided x by the stride
@@ -333,9 +374,10 @@ tiercel_status tc_describe_halo_conv(const tc_conv_job *job, tc_launch *launch,
     for (int plane = 0; plane < halo.planes; plane++)
         TC_TRY(encode_map(&arguments.maps[plane], job, plane, error));
     char name[sizeof launch->name];
-    snprintf(name, sizeof name, "wgmma %dx%d>%d g%d s%d b%d%s%s", halo.layers, halo.layer_channels,
-             packing.width, tiling->groups, tiling->stages, tiling->blocks * packing.slices,
-             tiling->slots < halo.chunks ? " stream" : "", job->chained ? " +1x1" : "");
+    snprintf(name, sizeof name, "%swgmma %dx%d>%d g%d s%d b%d%s%s", job->stem ? "stem+" : "",
+             halo.layers, halo.layer_channels, packing.width, tiling->groups, tiling->stages,
+             tiling->blocks * packing.slices, tiling->slots < halo.chunks ? " stream" : "",
+             job->chained ? " +1x1" : "");
     describe(launch, name, kernel_for(tiling, job->chained), arguments,
              dim3(packing.slices, tiling->blocks), tiling->groups * TC_GROUP_THREADS,
              tiling->shared.bytes);

@@ -2,7 +2,7 @@
 #ifndef TC_CUDA_KERNELS_HOPPER_RINGS_CUH
 #define TC_CUDA_KERNELS_HOPPER_RINGS_CUH
 
-#include "cuda/kernels/conv_epilogue.cuh"
+#include "cuda/kernels/conv_stem.cuh"
 #include "cuda/kernels/hopper.cuh"
 
 struct halo_arguments {
@@ -15,6 +15,7 @@ struct halo_arguments {
     int groups, stages, slots;
     int channel_step, layer_step; // in the tensor map, for each chunk or depthwise slice
     uint32_t halo_format, box_bytes;
+    stem_layer stem;
     tc_halo halo;
 };
 

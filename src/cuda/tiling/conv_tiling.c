@@ -172,9 +172,11 @@ static void lay_out_shared(tc_conv_tiling *tiling) {
 static bool fit_rings(tc_conv_tiling *tiling, int32_t rounds, int32_t budget) {
     const int32_t chunks = tiling->halo.chunks;
     const int32_t loads = chunks * tc_min(rounds, MAX_STAGES);
-    const int32_t most = tc_min(loads, rounds == 1 ? MAX_STAGES : tc_max(4, 8 / tiling->groups));
+    const int32_t deepest = rounds == 1 ? MAX_STAGES : tc_max(4, 8 / tiling->groups);
+    const int32_t most = tiling->stem.slices ? 2 : tc_min(loads, deepest);
     tiling->slots = chunks;
-    for (tiling->stages = most; tiling->stages >= tc_min(chunks, 2); tiling->stages--) {
+    for (tiling->stages = most; tiling->stages >= (tiling->stem.slices ? 2 : tc_min(chunks, 2));
+         tiling->stages--) {
         lay_out_shared(tiling);
         if (tiling->shared.bytes <= budget)
             return true;
@@ -230,7 +232,8 @@ static void add_halo_layers(search *search, tc_conv_tiling tiling, int32_t layer
     tiling.halo.layers = layers;
     if (!tc_plan_halo(shape, shape->depthwise ? width : shape->inputs, &tiling.grid, &tiling.halo))
         return;
-    const int32_t resident = TC_RESIDENT_GROUPS(width, shape->chained_outputs > 0);
+    const int32_t resident =
+        TC_RESIDENT_GROUPS(width, shape->chained_outputs > 0 || shape->from_stem);
     for (tiling.groups = 1; tiling.groups <= tc_min(resident, TC_MAX_GROUPS); tiling.groups++) {
         add_halo(search, tiling, 1);
         if (2 * tiling.groups <= resident)
@@ -260,6 +263,8 @@ static void add_halo_chunks(search *search, const tc_conv_tiling *tiling) {
 }
 
 static bool suits_width(const tc_conv_shape *shape, int32_t width) {
+    if (shape->from_stem)
+        return width == 32;
     if (shape->depthwise && (shape->outputs % width != 0 || width == 48 || width == 96))
         return false;
     if (shape->chained_outputs)
@@ -281,6 +286,16 @@ static void add_all_halo(search *search) {
             .width = TC_CHAINED_WIDTH,
             .bias_rows = 2,
         });
+    if (shape->from_stem)
+        tiling.stem = make_packing((tc_packing){
+            .order = TC_ORDER_STEM,
+            .outputs = shape->inputs,
+            .inputs = 3,
+            .taps_y = 3,
+            .taps_x = 3,
+            .width = shape->inputs,
+            .bias_rows = 2,
+        });
     for (size_t i = 0; i < TC_COUNT_OF(widths); i++) {
         if (!suits_width(shape, widths[i]))
             continue;
@@ -288,6 +303,14 @@ static void add_all_halo(search *search) {
             packing_of(shape, shape->depthwise ? TC_ORDER_DIAGONAL : TC_ORDER_HALO, widths[i]);
         add_halo_chunks(search, &tiling);
     }
+}
+
+/* The second layer of the nano models; the wider ones would not leave the stem enough registers. */
+static bool can_follow_stem(const tc_conv_shape *shape) {
+    static const tc_window halving = {{3, 3}, {2, 2}, {1, 1}, {1, 1}};
+    return memcmp(&shape->window, &halving, sizeof halving) == 0 && shape->inputs == 16 &&
+           tc_round_up(shape->outputs, 16) == 32 && shape->dense_pixels &&
+           shape->input_width % 2 == 0 && !shape->depthwise;
 }
 
 static int by_estimate(const void *first, const void *second) {
@@ -306,11 +329,12 @@ static bool within_limits(const tc_conv_shape *shape) {
 int32_t tc_conv_tilings(const tc_conv_shape *shape, const tc_gpu_limits *gpu,
                         tc_conv_tiling *tilings) {
     search search = {shape, gpu, tilings, 0};
-    if (!within_limits(shape))
+    if (!within_limits(shape) || (shape->from_stem && !can_follow_stem(shape)))
         return 0;
-    if (!shape->chained_outputs && suits_stem(shape))
+    const bool alone = !shape->chained_outputs && !shape->from_stem;
+    if (alone && suits_stem(shape))
         add_stem(&search);
-    else if (!shape->chained_outputs && !shape->depthwise)
+    else if (alone && !shape->depthwise)
         add_all_direct(&search);
     if (gpu->hopper && !shape->pixels)
         add_all_halo(&search);

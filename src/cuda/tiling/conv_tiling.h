@@ -32,6 +32,7 @@ typedef struct tc_conv_shape {
     int32_t height, width, outputs;
     int32_t chained_outputs; /* of a 1x1 convolution that follows in registers; 0: none */
     bool pixels;             /* the input is 8-bit */
+    bool from_stem; /* the kernel computes the input, by a plain 3x3 stem with a stride of 2 */
     bool depthwise;
     bool adds;         /* an addend or a residual */
     bool dense_pixels; /* nothing lies between the input's pixels */
@@ -64,7 +65,7 @@ typedef struct tc_shared_layout {
 } tc_shared_layout;
 
 typedef struct tc_conv_tiling {
-    tc_packing packing, chained;
+    tc_packing packing, chained, stem; /* the last two have no slices if they are absent */
     tc_tile_grid grid;
     int32_t groups;          /* of 128 threads, in a block */
     int32_t blocks;          /* for each slice; they loop over the tiles */
