@@ -2,8 +2,10 @@
 PREFIX ?= /usr/local
 VENV ?= build/venv
 FFMPEG ?= build/ffmpeg
-CUDA_TARGETS ?=
 CMAKE_FLAGS ?=
+# What is only run here is built for this machine's GPU, unless there is a build to go on with.
+built_for = $(shell sed -n 's/^TIERCEL_CUDA_TARGETS:STRING=//p' build/CMakeCache.txt 2>/dev/null)
+CUDA_TARGETS ?= $(if $(filter demo test lint,$(MAKECMDGOALS)),$(or $(built_for),native),all)
 
 # $(call compile,PRESET,FLAGS). The compiler is looked for only once set-up has run.
 compile = cmake --preset $(1) --log-level=WARNING -DTIERCEL_CUDA_TARGETS='$(CUDA_TARGETS)' $(2) \
