@@ -13,11 +13,6 @@ namespace {
 constexpr int kTileWidth = 8, kHalfHeight = 5, kTileHeight = 2 * kHalfHeight;
 constexpr int kTilePixels = kTileWidth * kTileHeight;
 constexpr int kMaxChunks = 10;
-#if __CUDA_ARCH__ == 750
-constexpr int kMostBlocks = 3; // on a processor
-#else
-constexpr int kMostBlocks = 4;
-#endif
 constexpr int kSharedBudget = 48 * 1024;
 
 constexpr __host__ __device__ int halo_side(int outputs, int size, int stride) {
@@ -127,7 +122,10 @@ __device__ __forceinline__ void mma_16x8x8(float *sums, uint2 a, uint32_t b) {
 template <int kSize, int kStride> struct Filter {
     static constexpr int kHaloWidth = halo_side(kTileWidth, kSize, kStride);
     const int lane = threadIdx.x % 32, chunk = threadIdx.x / 32, quarter = lane % 4;
-    uint32_t taps[kSize * kSize];
+    // A small window also multiplies by what rounding its weights to FP16 left over. Those errors
+    // are the same at every pixel, and the class branches of a head are sensitive to them.
+    static constexpr int kTerms = kSize == 3 ? 2 : 1;
+    uint32_t taps[kTerms][kSize * kSize];
     float bias[2];
 
     __device__ explicit Filter(const Depthwise &job) {
@@ -137,9 +135,14 @@ template <int kSize, int kStride> struct Filter {
         const bool is_diagonal = column / 2 == quarter && first + column < channels;
 #pragma unroll
         for (int tap = 0; tap < kSize * kSize; tap++) {
-            const float weight =
+            float weight =
                 is_diagonal ? conv.weights[(first + column) * kSize * kSize + tap] : 0.0f;
-            taps[tap] = pack_halves(weight, 0.0f) << column % 2 * 16;
+#pragma unroll
+            for (int term = 0; term < kTerms; term++) {
+                const uint32_t rounded = pack_halves(weight, 0.0f);
+                taps[term][tap] = rounded << column % 2 * 16;
+                weight -= unpack_halves(rounded).x;
+            }
         }
 #pragma unroll
         for (int i = 0; i < 2; i++)
@@ -153,13 +156,14 @@ template <int kSize, int kStride> struct Filter {
         const uint4 pair = is_pair ? load_four_matrices(pixels) : uint4{};
         const uint2 single = is_pair ? uint2{} : load_two_matrices(pixels);
 #pragma unroll
-        for (int row = 0; row < kHalfHeight; row++) {
-            const int ky = halo_row - row * kStride, tap = ky * kSize + kx;
+        for (int i = 0; i < kTerms * kHalfHeight; i++) {
+            const int row = i % kHalfHeight, ky = halo_row - row * kStride, tap = ky * kSize + kx;
+            const uint32_t *term = taps[i / kHalfHeight];
             if (ky >= 0 && ky < kSize && is_pair)
-                mma_16x8x16(sums + 4 * row, pair.x, pair.y, pair.z, pair.w, taps[tap],
-                            taps[tap + 1]);
+                mma_16x8x16(sums + 4 * row, pair.x, pair.y, pair.z, pair.w, term[tap],
+                            term[tap + 1]);
             else if (ky >= 0 && ky < kSize)
-                mma_16x8x8(sums + 4 * row, single, taps[tap]);
+                mma_16x8x8(sums + 4 * row, single, term[tap]);
         }
     }
 
@@ -188,7 +192,7 @@ template <int kSize, int kStride> struct Filter {
 };
 
 template <int kSize, int kStride>
-__global__ void __launch_bounds__(32 * kMaxChunks, kSize == 3 ? kMostBlocks : 2)
+__global__ void __launch_bounds__(32 * kMaxChunks, kSize == 3 ? 3 : 2)
     depthwise(const __grid_constant__ Depthwise job) {
     extern __shared__ uint4 shared[];
     const uint32_t tiles = live_samples(job.step) * job.rows.value * job.columns.value;
