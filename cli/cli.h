@@ -23,6 +23,7 @@ typedef enum command_bit {
     FOR_INSPECT = 4,
     FOR_DOCTOR = 8,
     FOR_EVAL = 16,
+    FOR_POINTS = 32,
 } command_bit;
 
 typedef struct dimensions {
@@ -44,6 +45,21 @@ typedef struct model_arguments {
     bool agnostic, no_full_frame, on_crops;
 } model_arguments;
 
+typedef struct track_arguments {
+    double high, low, first, cost;
+    int32_t buffer;
+    bool on, compensate;
+} track_arguments;
+
+typedef struct point_arguments {
+    double quality, distance, round_trip;
+    int32_t count, block, window, levels, refill_below;
+    bool harris, no_round_trip, fixed_region;
+} point_arguments;
+
+/* The choices of --format before this one are those of tiercel_output. */
+#define FORMAT_MOT 3
+
 typedef struct arguments {
     model_arguments every_model, models[MAX_MODELS];
     size_t model_count;
@@ -52,6 +68,8 @@ typedef struct arguments {
     const char *device, *output, *draw, *sources, *labels;
     int32_t precision, batch, threads, merge, merge_metric;
     tiercel_rect region;
+    track_arguments track;
+    point_arguments points;
     double merge_threshold, seconds, frame_rate;
     int32_t max_frames, every, loops, matrix, decoders, format;
     bool software, realtime, events, scores, dense, no_steps, json, stats, quiet, help;
@@ -66,12 +84,22 @@ int edit_distance(const char *a, const char *b);
 typedef struct setup {
     tiercel_model_use uses[MAX_MODELS];
     tiercel_pipeline_options pipeline;
+    tiercel_track_options track;
+    tiercel_point_options points;
+    tiercel_corner_options corners;
+    tiercel_flow_options flow;
 } setup;
 
+/* In the library's options, 0 asks for the default. */
+double as_option(double value);
 int open_model(tiercel_model **model, const model_arguments *given);
 /* Close it also after a failure. */
 int open_setup(setup *made, const arguments *given);
 void close_setup(setup *made);
+
+/* tracking.c. A setup for points has no models; tracks are added to one that has. */
+void use_points(setup *made, const arguments *given);
+int use_tracks(setup *made, const arguments *given);
 
 /* messages.c. Lines go to standard error, from any thread, and keep clear of the progress bar. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -125,6 +153,7 @@ void print_steps(const tiercel_plan *plan, bool timed);
 json_t *steps_as_json(const tiercel_plan *plan, bool timed);
 
 int command_run(const arguments *given);
+int command_points(const arguments *given);
 int command_eval(const arguments *given);
 int command_bench(const arguments *given);
 int command_inspect(const arguments *given);

@@ -22,6 +22,13 @@ static const command commands[] = {
      "  tiercel run -m yolo11n.onnx --classes person,car photos --draw drawn\n"
      "  tiercel run -m yolo11n-seg.onnx -m yolov8n-seg.onnx --slice auto video.mp4\n"
      "  tiercel run -m yolo11n.onnx -m classifier.onnx --on-crops photo.jpg\n"},
+    {"points", FOR_POINTS, command_points, "follow corner points; one JSON line a frame",
+     "[--roi X,Y,W,H] [options] SOURCE...",
+     "Finds corners, follows them by optical flow and replaces those that are lost. A region\n"
+     "moves with its points. The images of a folder are one sequence.\n"
+     "\n"
+     "Example:\n"
+     "  tiercel points --roi 600,300,320,240 video.mp4 -o points.jsonl --draw points.mp4\n"},
     {"eval", FOR_EVAL, command_eval, "COCO mAP for boxes, masks and keypoints, by class",
      "-m MODEL [-m MODEL ...] --coco LABELS.json [options] IMAGES...",
      "IMAGES are files, folders or .txt lists. Images are found in the labels by file name, and\n"

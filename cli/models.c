@@ -49,8 +49,7 @@ static int read_classes(tiercel_model_use *use, const char *text) {
     }
 }
 
-/* In the library's options, 0 asks for the default. */
-static double as_option(double value) {
+double as_option(double value) {
     return value == UNSET ? 0.0 : value == 0.0 ? TIERCEL_ZERO : value;
 }
 

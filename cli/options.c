@@ -12,6 +12,7 @@ typedef enum value_kind {
     COUNT,    /* a whole number from 1 */
     FRACTION, /* from 0 to 1 */
     POSITIVE,
+    LENGTH, /* a number from 0 */
     CHOICE, /* the index of one of `value`'s words */
     SIZE,
     SLICE,
@@ -37,7 +38,8 @@ typedef struct option {
 enum {
     PIPELINES = FOR_RUN | FOR_BENCH | FOR_EVAL,
     MODELS = PIPELINES | FOR_INSPECT,
-    ALL = MODELS | FOR_DOCTOR,
+    STREAMS = FOR_RUN | FOR_POINTS,
+    ALL = MODELS | FOR_DOCTOR | FOR_POINTS,
 };
 
 /* clang-format off */
@@ -67,26 +69,49 @@ static const option options[] = {
     {"--merge-metric", "auto|ios|iou", PIPELINES, CHOICE, GENERAL(merge_metric), "intersection over smaller, or over union (ios)"},
     {"--merge-threshold", "T", PIPELINES, FRACTION, GENERAL(merge_threshold), "(0.5)"},
 
+    SECTION(FOR_RUN, "Tracking:"),
+    {"--track", NULL, FOR_RUN, FLAG, GENERAL(track.on), "ids across frames; --conf then defaults to 0.1"},
+    {"--compensate", NULL, FOR_RUN, FLAG, GENERAL(track.compensate), "allow for a camera that moves or shakes"},
+    {"--track-high", "T", FOR_RUN, FRACTION, GENERAL(track.high), "scores from this on are matched first (0.25)"},
+    {"--track-low", "T", FOR_RUN, FRACTION, GENERAL(track.low), "scores above this keep a track going (0.1)"},
+    {"--track-new", "T", FOR_RUN, FRACTION, GENERAL(track.first), "the least score that starts a track (0.25)"},
+    {"--track-match", "T", FOR_RUN, FRACTION, GENERAL(track.cost), "the most that 1 - IoU * score may be (0.8)"},
+    {"--track-buffer", "N", FOR_RUN, COUNT, GENERAL(track.buffer), "frames for which a lost track is kept (30)"},
+
+    SECTION(FOR_POINTS, "Points:"),
+    {"--max-points", "N", FOR_POINTS, COUNT, GENERAL(points.count), "to follow at once (1000)"},
+    {"--quality", "F", FOR_POINTS, FRACTION, GENERAL(points.quality), "a corner's share of the strongest (0.01)"},
+    {"--min-distance", "PIXELS", FOR_POINTS, LENGTH, GENERAL(points.distance), "from a new corner to any point (10)"},
+    {"--block-size", "N", FOR_POINTS, COUNT, GENERAL(points.block), "the side of the square that makes a corner (3)"},
+    {"--harris", NULL, FOR_POINTS, FLAG, GENERAL(points.harris), "Harris's response instead of Shi and Tomasi's"},
+    {"--window", "N", FOR_POINTS, COUNT, GENERAL(points.window), "the side of the square that is followed (21)"},
+    {"--levels", "N", FOR_POINTS, COUNT, GENERAL(points.levels), "of the pyramid, the frame included (4)"},
+    {"--round-trip", "PIXELS", FOR_POINTS, POSITIVE, GENERAL(points.round_trip), "by which a point followed back may miss (1)"},
+    {"--no-round-trip", NULL, FOR_POINTS, FLAG, GENERAL(points.no_round_trip), "do not follow points back"},
+    {"--refill-below", "N", FOR_POINTS, COUNT, GENERAL(points.refill_below), "look for corners when fewer are left (--max-points)"},
+    {"--fixed-roi", NULL, FOR_POINTS, FLAG, GENERAL(points.fixed_region), "the region stays where it is"},
+
     SECTION(ALL, "Device:"),
-    {"--device", "auto|cpu|cuda[:N][,cuda:M]", PIPELINES, TEXT, GENERAL(device), "auto says so when it takes the CPU (auto)"},
+    {"--device", "auto|cpu|cuda[:N][,cuda:M]", PIPELINES | FOR_POINTS, TEXT, GENERAL(device), "auto says so when it takes the CPU (auto)"},
     {"--device", "cuda[:N]", FOR_DOCTOR, TEXT, GENERAL(device), "the GPU to check (cuda:0)"},
     {"--precision", "fp16|fp32", MODELS, CHOICE, GENERAL(precision), "arithmetic on the GPU (fp16)"},
     {"--batch", "N", FOR_RUN | FOR_EVAL, COUNT, GENERAL(batch), "most network passes at once (chosen)"},
     {"--batch", "N", FOR_BENCH, COUNT, GENERAL(batch), "network passes at once (1; chosen with --slice)"},
-    {"--threads", "N", PIPELINES, COUNT, GENERAL(threads), "of the CPU device (one a core)"},
+    {"--threads", "N", PIPELINES | FOR_POINTS, COUNT, GENERAL(threads), "of the CPU device (one a core)"},
     {"--dense", NULL, FOR_RUN | FOR_EVAL, FLAG, GENERAL(dense), "run whole networks, not only what results need"},
 
-    SECTION(FOR_RUN, "Sources:"),
+    SECTION(STREAMS, "Sources:"),
     {"--sources", "FILE", FOR_RUN, TEXT, GENERAL(sources), "more sources, with their own names and options (JSON)"},
-    {"--max-frames", "N", FOR_RUN, COUNT, GENERAL(max_frames), "of each source (all)"},
-    {"--every", "N", FOR_RUN, COUNT, GENERAL(every), "take one frame in N"},
-    {"--fps", "RATE", FOR_RUN, POSITIVE, GENERAL(frame_rate), "take at most this many frames a second of video"},
-    {"--loop", "N", FOR_RUN, COUNT, GENERAL(loops), "read each file N times"},
-    {"--realtime", NULL, FOR_RUN, FLAG, GENERAL(realtime), "pace a video like a camera, which drops frames"},
+    {"--max-frames", "N", STREAMS, COUNT, GENERAL(max_frames), "of each source (all)"},
+    {"--every", "N", STREAMS, COUNT, GENERAL(every), "take one frame in N"},
+    {"--fps", "RATE", STREAMS, POSITIVE, GENERAL(frame_rate), "take at most this many frames a second of video"},
+    {"--loop", "N", STREAMS, COUNT, GENERAL(loops), "read each file N times"},
+    {"--realtime", NULL, STREAMS, FLAG, GENERAL(realtime), "pace a video like a camera, which drops frames"},
     {"--roi", "X,Y,W,H", FOR_RUN, REGION, GENERAL(region), "look only at this part of the frame"},
-    {"--matrix", "auto|bt601|bt709|bt2020", FOR_RUN, CHOICE, GENERAL(matrix), "how YUV becomes RGB (as tagged, else bt601)"},
-    {"--decoders", "N", FOR_RUN, COUNT, GENERAL(decoders), "that share one file; 1 is sequential (chosen)"},
-    {"--software-decode", NULL, FOR_RUN, FLAG, GENERAL(software), "keep off the GPU's decoders"},
+    {"--roi", "X,Y,W,H", FOR_POINTS, REGION, GENERAL(region), "where the points start (the whole frame)"},
+    {"--matrix", "auto|bt601|bt709|bt2020", STREAMS, CHOICE, GENERAL(matrix), "how YUV becomes RGB (as tagged, else bt601)"},
+    {"--decoders", "N", STREAMS, COUNT, GENERAL(decoders), "that share one file; 1 is sequential (chosen)"},
+    {"--software-decode", NULL, STREAMS, FLAG, GENERAL(software), "keep off the GPU's decoders"},
 
     SECTION(FOR_EVAL, "Labels:"),
     {"--coco", "FILE", FOR_EVAL, TEXT, GENERAL(labels), "in COCO's JSON format"},
@@ -97,14 +122,14 @@ static const option options[] = {
     {"--no-steps", NULL, FOR_BENCH, FLAG, GENERAL(no_steps), "leave out the table of steps"},
 
     SECTION(ALL, "Output:"),
-    {"-o, --output", "PATH", FOR_RUN, TEXT, GENERAL(output), "for the results (standard output)"},
-    {"--format", "jsonl|coco|yolo", FOR_RUN, CHOICE, GENERAL(format), "yolo writes a folder, or one image's .txt (jsonl)"},
+    {"-o, --output", "PATH", STREAMS, TEXT, GENERAL(output), "for the results (standard output)"},
+    {"--format", "jsonl|coco|yolo|mot", FOR_RUN, CHOICE, GENERAL(format), "yolo writes a folder, or one image's .txt (jsonl)"},
     {"--save-conf", NULL, FOR_RUN, FLAG, GENERAL(scores), "end each yolo line with its score"},
-    {"--draw", "PATH", FOR_RUN, TEXT, GENERAL(draw), "annotated copy: a .jpg, .png or .mp4, or a folder"},
-    {"--events", NULL, FOR_RUN, FLAG, GENERAL(events), "also write when a live source connects or is lost"},
-    {"--stats", NULL, FOR_RUN, FLAG, GENERAL(stats), "give the closing summary as JSON"},
-    {"-q, --quiet", NULL, FOR_RUN, FLAG, GENERAL(quiet), "no progress bar or summary"},
-    {"--json", NULL, ALL & ~FOR_RUN, FLAG, GENERAL(json), "as JSON"},
+    {"--draw", "PATH", STREAMS, TEXT, GENERAL(draw), "annotated copy: a .jpg, .png or .mp4, or a folder"},
+    {"--events", NULL, STREAMS, FLAG, GENERAL(events), "also write when a live source connects or is lost"},
+    {"--stats", NULL, STREAMS, FLAG, GENERAL(stats), "give the closing summary as JSON"},
+    {"-q, --quiet", NULL, STREAMS, FLAG, GENERAL(quiet), "no progress bar or summary"},
+    {"--json", NULL, ALL & ~STREAMS, FLAG, GENERAL(json), "as JSON"},
     {"-h, --help", NULL, ALL, FLAG, GENERAL(help), "this text"},
 };
 /* clang-format on */
@@ -195,7 +220,7 @@ static bool read_size(const char *text, dimensions *size) {
 static bool read_region(const char *text, tiercel_rect *region) {
     int32_t *const parts[] = {&region->x, &region->y, &region->width, &region->height};
     for (int i = 0; i < 4; i++, text++) {
-        text = read_whole(text, i / 2, parts[i]);
+        text = read_whole(text, i < 2 ? INT32_MIN : 1, parts[i]);
         if (!text || *text != (i < 3 ? ',' : '\0'))
             return false;
     }
@@ -237,6 +262,8 @@ static const char *store(const option *o, void *field, const char *text) {
                    : "a number from 0 to 1";
     case POSITIVE:
         return is_all(read_number(text, number)) && *number > 0 ? NULL : "a number above 0";
+    case LENGTH:
+        return is_all(read_number(text, number)) && *number >= 0 ? NULL : "a number from 0";
     case CHOICE:
         return read_choice(text, o->value, field) ? NULL : o->value;
     case SLICE:
@@ -296,6 +323,8 @@ static int parse_option(arguments *parsed, command_bit command, int count, char 
 int parse_arguments(arguments *parsed, command_bit command, int count, char **words) {
     parsed->every_model = (model_arguments){.confidence = UNSET, .iou = UNSET, .overlap = UNSET};
     parsed->merge_threshold = UNSET;
+    parsed->track = (track_arguments){.high = UNSET, .low = UNSET, .first = UNSET, .cost = UNSET};
+    parsed->points = (point_arguments){.quality = UNSET, .distance = UNSET};
     parsed->operands = (const char **)calloc((size_t)count + 1, sizeof *parsed->operands);
     if (!parsed->operands)
         return out_of_memory();

@@ -1,4 +1,4 @@
-/* tiercel run */
+/* tiercel run, and tiercel points, which is a run without models. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ typedef struct run {
     tiercel_writer *records, *drawings;
     tiercel_status frame_failure; /* the last that was printed */
     int64_t unprinted_failures, truncated;
-    bool failed;
+    bool of_points, failed;
 } run;
 
 static volatile sig_atomic_t stop_signal;
@@ -60,7 +60,7 @@ static const char *records_path(const arguments *given) {
 
 static bool records_are_folder(const arguments *given) {
     const char *path = records_path(given);
-    return given->format == TIERCEL_OUTPUT_YOLO && path &&
+    return (given->format == TIERCEL_OUTPUT_YOLO || given->format == FORMAT_MOT) && path &&
            (is_folder(path) || !ends_with(path, text_endings));
 }
 
@@ -79,6 +79,8 @@ static int check_outputs(const run *r) {
         return usage_error("-o and --draw cannot both write %s", path);
     if (several && given->format == TIERCEL_OUTPUT_YOLO && !records_are_folder(given))
         return usage_error("--format yolo writes a file for each picture; give -o FOLDER");
+    if (r->sources.count > 1 && given->format == FORMAT_MOT && !records_are_folder(given))
+        return usage_error("--format mot writes a file for each source; give -o FOLDER");
     if (several && given->draw && !drawings_are_folder(given))
         return usage_error("with several sources --draw takes a folder, not %s", given->draw);
     return STATUS_DONE;
@@ -107,6 +109,7 @@ static int open_writers(run *r) {
         TIERCEL_WRITER_OPTIONS(.format = TIERCEL_OUTPUT_DRAWING, .path = given->draw,
                                .scores = given->scores,
                                .coco_categories =
+                                   !r->of_points &&
                                    tiercel_model_describe(r->setup.uses[0].model)->coco_classes);
     tiercel_device_info device = TIERCEL_DEVICE_INFO();
     tiercel_pipeline_get_device(r->pipeline, &device, NULL);
@@ -120,7 +123,9 @@ static int open_writers(run *r) {
         options.folder = drawings_are_folder(given);
         status = tiercel_writer_open(&r->drawings, &options, &error);
     }
-    options.format = (tiercel_output)given->format;
+    options.format = r->of_points                  ? TIERCEL_OUTPUT_POINTS
+                     : given->format == FORMAT_MOT ? TIERCEL_OUTPUT_MOT
+                                                   : (tiercel_output)given->format;
     options.path = records_path(given);
     options.folder = records_are_folder(given);
     if (status == TIERCEL_OK)
@@ -129,20 +134,29 @@ static int open_writers(run *r) {
     return status == TIERCEL_OK ? STATUS_DONE : report_error(&error);
 }
 
+static int open_work(run *r) {
+    if (r->of_points) {
+        use_points(&r->setup, r->given);
+        return STATUS_DONE;
+    }
+    const int status = open_setup(&r->setup, r->given);
+    return status == STATUS_DONE ? use_tracks(&r->setup, r->given) : status;
+}
+
 /* Output files are opened last, so that a bad model or device leaves old ones as they were. */
 static int open_run(run *r) {
     int status = read_sources(&r->sources, r->given);
     if (status == STATUS_DONE)
         status = check_outputs(r);
     if (status == STATUS_DONE)
-        status = open_setup(&r->setup, r->given);
+        status = open_work(r);
     if (status == STATUS_DONE)
         status = resolve_source_classes(&r->sources, &r->setup);
     if (status != STATUS_DONE)
         return status;
     r->setup.pipeline.keep_pixels = r->given->draw != NULL;
-    r->setup.pipeline.events =
-        r->given->events || r->given->draw; /* a video ends with its source */
+    r->setup.pipeline.events = r->given->events || r->given->draw ||
+                               r->given->format == FORMAT_MOT; /* files end with their sources */
     tiercel_error error;
     if (tiercel_pipeline_open(&r->pipeline, &r->setup.pipeline, &error) != TIERCEL_OK)
         return report_error(&error);
@@ -177,7 +191,8 @@ static void report_failure(run *r, const tiercel_result *result, const tiercel_e
 
 static tiercel_status write_result(run *r, const tiercel_result *result, tiercel_error *error) {
     r->truncated += result->truncated;
-    const bool recorded = !result->event || r->given->events;
+    const bool recorded =
+        !result->event || result->event == TIERCEL_EVENT_ENDED || r->given->events;
     const tiercel_status status =
         recorded ? tiercel_writer_write(r->records, result, error) : TIERCEL_OK;
     return status == TIERCEL_OK && r->drawings ? tiercel_writer_write(r->drawings, result, error)
@@ -242,8 +257,7 @@ static int process(run *r) {
     return status < 0 ? report_error(&error) : conclude(r, &bar);
 }
 
-int command_run(const arguments *given) {
-    run r = {.given = given};
+static int execute(run r) {
     int status = open_run(&r);
     if (status == STATUS_DONE)
         status = process(&r);
@@ -252,4 +266,12 @@ int command_run(const arguments *given) {
     close_setup(&r.setup);
     free_sources(&r.sources);
     return status;
+}
+
+int command_run(const arguments *given) {
+    return execute((run){.given = given});
+}
+
+int command_points(const arguments *given) {
+    return execute((run){.given = given, .of_points = true});
 }

@@ -17,6 +17,8 @@ typedef enum tiercel_output {
     TIERCEL_OUTPUT_COCO,    /* one JSON array of objects, as pycocotools' loadRes reads */
     TIERCEL_OUTPUT_YOLO,    /* one line of text an object */
     TIERCEL_OUTPUT_DRAWING, /* JPEG, PNG or MP4; the pipeline needs `keep_pixels` */
+    TIERCEL_OUTPUT_MOT,     /* MOTChallenge's line for each object that has a track id */
+    TIERCEL_OUTPUT_POINTS,  /* TIERCEL_OUTPUT_JSONL without a frame's size and objects */
 } tiercel_output;
 
 typedef struct tiercel_writer_options {
@@ -25,7 +27,7 @@ typedef struct tiercel_writer_options {
     const char *path; /* default: standard output */
     /*
      * `path` is a folder, made if need be, that gets a file for each picture or video, named after
-     * its source. Names never collide. For TIERCEL_OUTPUT_YOLO and TIERCEL_OUTPUT_DRAWING.
+     * its source. Names never collide. For the YOLO, DRAWING and MOT formats.
      */
     bool folder;
     bool coco_categories; /* category ids are those of COCO's 80 classes, not class + 1 */

@@ -5,7 +5,9 @@
 #include <tiercel/device.h>
 #include <tiercel/frame.h>
 #include <tiercel/model.h>
+#include <tiercel/points.h>
 #include <tiercel/result.h>
+#include <tiercel/track.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -38,7 +40,7 @@ typedef enum tiercel_masks {
 typedef struct tiercel_model_use {
     size_t struct_size;
     tiercel_model *model;
-    float confidence;       /* default 0.25 */
+    float confidence;       /* default 0.25, or with `track` its low score */
     float iou;              /* of NMS; default 0.7 */
     int32_t max_objects;    /* default 300 */
     const int32_t *classes; /* the ones to keep; default all */
@@ -91,14 +93,12 @@ typedef struct tiercel_pipeline_options {
     bool events;           /* results also tell of sources that connect, are lost or end */
     tiercel_notice_fn *notice;
     void *notice_user;
+    const tiercel_track_options *track;  /* give objects ids; default: no */
+    const tiercel_point_options *points; /* follow points, with or without models; default: no */
 } tiercel_pipeline_options;
 
 #define TIERCEL_PIPELINE_OPTIONS(...)                                                              \
     ((tiercel_pipeline_options){.struct_size = sizeof(tiercel_pipeline_options), __VA_ARGS__})
-
-typedef struct tiercel_rect {
-    int32_t x, y, width, height;
-} tiercel_rect;
 
 typedef struct tiercel_source_options {
     size_t struct_size;

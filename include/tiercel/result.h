@@ -16,6 +16,10 @@ typedef struct tiercel_point {
     float x, y;
 } tiercel_point;
 
+typedef struct tiercel_rect {
+    int32_t x, y, width, height;
+} tiercel_rect;
+
 typedef struct tiercel_keypoint {
     float x, y, confidence;
 } tiercel_keypoint;
@@ -47,8 +51,21 @@ typedef struct tiercel_object {
     size_t top_count;
     const struct tiercel_object *children; /* what a detector found in this object's crop */
     size_t child_count;
-    uint64_t reserved[6];
+    int64_t track; /* its id, from 1 within the source; 0: none */
+    uint64_t reserved[5];
 } tiercel_object;
+
+/* The points that a pipeline follows, in one frame. Only the library allocates it, so it may grow.
+ */
+typedef struct tiercel_point_set {
+    size_t count;
+    size_t followed;    /* the first so many come from the frame before, and the rest are new */
+    const int64_t *ids; /* rising, from 1 within the source; a lost point's is not used again */
+    const tiercel_point *positions;
+    const tiercel_point *previous; /* in the frame before; a new point's is its position */
+    const tiercel_point *centroid; /* NULL without points */
+    tiercel_rect region;           /* that holds them */
+} tiercel_point_set;
 
 /* A result that is an event has no frame. Later releases may add values. */
 typedef enum tiercel_event {
@@ -82,6 +99,7 @@ typedef struct tiercel_result {
     double frame_rate;     /* at which a video's frames are taken, if it is known; otherwise 0 */
     bool still;            /* the frame is an image file */
     const uint8_t *pixels; /* with `keep_pixels`: packed rows of R, G, B */
+    const tiercel_point_set *points; /* NULL unless the pipeline has `points` */
 } tiercel_result;
 
 #ifdef __cplusplus

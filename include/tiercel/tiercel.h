@@ -18,8 +18,10 @@
 #include <tiercel/model.h>
 #include <tiercel/output.h>
 #include <tiercel/pipeline.h>
+#include <tiercel/points.h>
 #include <tiercel/result.h>
 #include <tiercel/status.h>
+#include <tiercel/track.h>
 
 #ifdef __cplusplus
 extern "C" {

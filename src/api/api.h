@@ -36,6 +36,11 @@ tiercel_status tc_write_struct(void *theirs, const void *ours, size_t size, cons
 #define TC_WRITE_STRUCT(type, theirs, ours)                                                        \
     tc_write_struct(theirs, ours, sizeof(type), #type, error)
 
+/* An option of 0 takes its default, and TIERCEL_ZERO is 0. */
+double tc_or_default(double value, double fallback);
+tiercel_status tc_check_range(const char *name, double value, double low, double high,
+                              tiercel_error *error);
+
 /* Opens the devices of a pipeline's `device` option, or none of them. */
 tiercel_status tc_open_devices(tc_pipeline_config *config, const char *names, int32_t threads,
                                tiercel_error *error);

@@ -11,6 +11,11 @@ static tiercel_status read_options(tiercel_bench_options *ours, const tiercel_be
                                    tiercel_error *error) {
     TC_TRY(TC_READ_STRUCT(tiercel_bench_options, ours, given));
     TC_REQUIRE(ours->pipeline);
+    tiercel_pipeline_options pipeline;
+    TC_TRY(TC_READ_STRUCT(tiercel_pipeline_options, &pipeline, ours->pipeline));
+    if (pipeline.track || pipeline.points)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "only models are timed; leave out track and points");
     for (size_t i = 0; i < ours->path_count; i++)
         TC_REQUIRE(ours->paths && ours->paths[i]);
     if (!(ours->seconds >= 0.0))

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/api.h"
+#include "api/tracking.h"
 #include "base/alloc.h"
 
 enum {
@@ -19,6 +20,7 @@ typedef struct model_set {
     tc_shared shared;
     tiercel_model *models[TC_MAX_MODELS];
     tc_model_use uses[TC_MAX_MODELS];
+    bool confidence_given[TC_MAX_MODELS];
 } model_set;
 
 static void destroy_set(tc_shared *shared) {
@@ -30,12 +32,12 @@ static void destroy_set(tc_shared *shared) {
     tc_free(set);
 }
 
-static double or_default(double value, double fallback) {
+double tc_or_default(double value, double fallback) {
     return value == 0.0 ? fallback : value > 0.0 && value <= TIERCEL_ZERO ? 0.0 : value;
 }
 
-static tiercel_status check_range(const char *name, double value, double low, double high,
-                                  tiercel_error *error) {
+tiercel_status tc_check_range(const char *name, double value, double low, double high,
+                              tiercel_error *error) {
     if (value >= low && value <= high)
         return TIERCEL_OK;
     return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "%s must be from %g to %g, not %g", name, low,
@@ -47,14 +49,14 @@ static tiercel_status read_classes(tc_model_use *use, const tiercel_model_use *g
     if (!given->class_count)
         return TIERCEL_OK;
     TC_REQUIRE(given->classes);
-    TC_TRY(check_range("the number of classes", (double)given->class_count, 1, 1e6, error));
+    TC_TRY(tc_check_range("the number of classes", (double)given->class_count, 1, 1e6, error));
     int32_t *classes = tc_malloc(given->class_count, sizeof *classes);
     if (!classes)
         return tc_out_of_memory(error);
     use->classes = memcpy(classes, given->classes, given->class_count * sizeof *classes);
     use->class_count = (int32_t)given->class_count;
     for (int32_t i = 0; i < use->class_count; i++)
-        TC_TRY(check_range("a class", classes[i], 0, use->model->class_count - 1, error));
+        TC_TRY(tc_check_range("a class", classes[i], 0, use->model->class_count - 1, error));
     return TIERCEL_OK;
 }
 
@@ -64,7 +66,7 @@ static tiercel_status read_slices(tc_model_use *use, const tiercel_model_use *gi
     const int32_t height = given->slice_height ? given->slice_height : given->slice_width;
     use->slice_width = automatic ? use->model->width : given->slice_width;
     use->slice_height = automatic ? use->model->height : height;
-    use->overlap = or_default(given->overlap, 0.2);
+    use->overlap = tc_or_default(given->overlap, 0.2);
     use->full_frame = !given->no_full_frame;
     if (!(use->overlap >= 0.0 && use->overlap < 1.0))
         return tc_fail(
@@ -79,8 +81,8 @@ static tiercel_status read_slices(tc_model_use *use, const tiercel_model_use *gi
     if (use->on_crops || use->model->task == TC_TASK_CLASSIFY)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "a %s cannot be sliced",
                        use->on_crops ? "model that runs on crops" : "classifier");
-    TC_TRY(check_range("a slice's width", use->slice_width, MIN_SLICE_SIDE, 1e6, error));
-    return check_range("a slice's height", use->slice_height, MIN_SLICE_SIDE, 1e6, error);
+    TC_TRY(tc_check_range("a slice's width", use->slice_width, MIN_SLICE_SIDE, 1e6, error));
+    return tc_check_range("a slice's height", use->slice_height, MIN_SLICE_SIDE, 1e6, error);
 }
 
 static tiercel_status read_use(tc_model_use *use, const tiercel_model_use *given,
@@ -90,17 +92,17 @@ static tiercel_status read_use(tc_model_use *use, const tiercel_model_use *given
     const tc_exported_nms *defaults = exported ? exported : &usual;
     *use = (tc_model_use){
         .model = given->model->model,
-        .confidence = (float)or_default(given->confidence, fmaxf(defaults->confidence, 0.25F)),
-        .iou = (float)or_default(given->iou, defaults->iou),
+        .confidence = (float)tc_or_default(given->confidence, fmaxf(defaults->confidence, 0.25F)),
+        .iou = (float)tc_or_default(given->iou, defaults->iou),
         .max_objects = given->max_objects ? given->max_objects : defaults->max_objects,
         .agnostic = given->agnostic || defaults->agnostic,
         .masks = (tc_mask_rule)given->masks,
         .on_crops = given->on_crops,
     };
-    TC_TRY(check_range("the confidence", use->confidence, 0, 1, error));
-    TC_TRY(check_range("the IoU threshold", use->iou, 0, 1, error));
-    TC_TRY(check_range("the most objects", use->max_objects, 1, MAX_OBJECTS, error));
-    TC_TRY(check_range("masks", given->masks, 0, TIERCEL_MASKS_OFF, error));
+    TC_TRY(tc_check_range("the confidence", use->confidence, 0, 1, error));
+    TC_TRY(tc_check_range("the IoU threshold", use->iou, 0, 1, error));
+    TC_TRY(tc_check_range("the most objects", use->max_objects, 1, MAX_OBJECTS, error));
+    TC_TRY(tc_check_range("masks", given->masks, 0, TIERCEL_MASKS_OFF, error));
     TC_TRY(read_classes(use, given, error));
     return read_slices(use, given, error);
 }
@@ -129,8 +131,10 @@ static void note_surprises(const tc_model_use *use, const tiercel_model_use *giv
 
 static tiercel_status read_models(model_set *set, const tiercel_pipeline_options *options,
                                   const tc_notifier *notifier, tiercel_error *error) {
-    TC_TRY(
-        check_range("the number of models", (double)options->model_count, 1, TC_MAX_MODELS, error));
+    if (!options->model_count && options->points)
+        return TIERCEL_OK;
+    TC_TRY(tc_check_range("the number of models", (double)options->model_count, 1, TC_MAX_MODELS,
+                          error));
     TC_REQUIRE(options->models);
     for (size_t i = 0; i < options->model_count; i++) {
         tiercel_model_use use; /* the caller's elements have the size that it was built with */
@@ -138,6 +142,7 @@ static tiercel_status read_models(model_set *set, const tiercel_pipeline_options
         TC_TRY(TC_READ_STRUCT(tiercel_model_use, &use, given));
         TC_REQUIRE(use.model);
         set->models[i] = (tiercel_model *)tc_shared_retain(&use.model->shared);
+        set->confidence_given[i] = use.confidence != 0.0F;
         tiercel_status status = read_use(&set->uses[i], &use, error);
         if (status == TIERCEL_OK)
             status = check_crops(set, i, error);
@@ -148,6 +153,23 @@ static tiercel_status read_models(model_set *set, const tiercel_pipeline_options
         note_surprises(&set->uses[i], &use, notifier);
     }
     return TIERCEL_OK;
+}
+
+/* The tracker wants the weak objects too. */
+static tiercel_status prepare_for_tracks(model_set *set, const tiercel_pipeline_options *options,
+                                         const tc_track_rules *rules, tiercel_error *error) {
+    bool finds_objects = false;
+    for (size_t i = 0; i < options->model_count; i++) {
+        tc_model_use *use = &set->uses[i];
+        if (use->on_crops || use->model->task == TC_TASK_CLASSIFY)
+            continue;
+        finds_objects = true;
+        if (!set->confidence_given[i])
+            use->confidence = rules->low_score;
+    }
+    return finds_objects ? TIERCEL_OK
+                         : tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                                   "tracking needs a model that finds objects");
 }
 
 /* Uniting the many weak boxes of a low threshold would grow them into large false ones. */
@@ -174,16 +196,19 @@ static tiercel_status read_options(tc_pipeline_config *config, model_set *set,
         .model_count = (int32_t)options->model_count,
         .dense = options->dense,
         .batch = options->batch,
-        .merge_threshold = (float)or_default(options->merge_threshold, 0.5),
+        .merge_threshold = (float)tc_or_default(options->merge_threshold, 0.5),
         .notifier = {options->notice, options->notice_user},
     };
-    TC_TRY(check_range("the batch", options->batch, 0, TC_MAX_BATCH, error));
-    TC_TRY(check_range("threads", options->threads, 0, MAX_THREADS, error));
-    TC_TRY(check_range("precision", options->precision, 0, TIERCEL_PRECISION_FP32, error));
-    TC_TRY(check_range("merge", options->merge, 0, TIERCEL_MERGE_SEAMS, error));
-    TC_TRY(check_range("merge_metric", options->merge_metric, 0, TIERCEL_METRIC_IOU, error));
-    TC_TRY(check_range("the merge threshold", config->analyzer.merge_threshold, 0, 1, error));
+    TC_TRY(tc_check_range("the batch", options->batch, 0, TC_MAX_BATCH, error));
+    TC_TRY(tc_check_range("threads", options->threads, 0, MAX_THREADS, error));
+    TC_TRY(tc_check_range("precision", options->precision, 0, TIERCEL_PRECISION_FP32, error));
+    TC_TRY(tc_check_range("merge", options->merge, 0, TIERCEL_MERGE_SEAMS, error));
+    TC_TRY(tc_check_range("merge_metric", options->merge_metric, 0, TIERCEL_METRIC_IOU, error));
+    TC_TRY(tc_check_range("the merge threshold", config->analyzer.merge_threshold, 0, 1, error));
     TC_TRY(read_models(set, options, &config->analyzer.notifier, error));
+    TC_TRY(tc_read_tracking(&config->tracking, options->track, options->points, error));
+    if (options->track)
+        TC_TRY(prepare_for_tracks(set, options, &config->tracking.objects, error));
     choose_merge(&config->analyzer, options);
     TC_TRY(tc_open_devices(config, options->device, options->threads, error));
     const bool half = config->devices[0]->is_gpu && options->precision == TIERCEL_PRECISION_FP16;

@@ -6,9 +6,10 @@
 static tiercel_status check_options(const tiercel_writer_options *options, tiercel_error *error) {
     const bool drawing = options->format == TIERCEL_OUTPUT_DRAWING;
     const char *path = options->path;
-    if ((unsigned)options->format > TIERCEL_OUTPUT_DRAWING)
+    if ((unsigned)options->format > TIERCEL_OUTPUT_POINTS)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "unknown format %d", (int)options->format);
-    if (options->folder && !drawing && options->format != TIERCEL_OUTPUT_YOLO)
+    if (options->folder && !drawing && options->format != TIERCEL_OUTPUT_YOLO &&
+        options->format != TIERCEL_OUTPUT_MOT)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "this format is one file, not a folder");
     if (!path && (options->folder || drawing))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "this output needs a path");

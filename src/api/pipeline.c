@@ -51,11 +51,9 @@ tiercel_status tiercel_pipeline_add_source(tiercel_pipeline *pipeline, const cha
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
                        "max_frames, every, loops, decoders and frame_rate may not be negative");
     const tiercel_rect *r = &ours.region;
-    if ((r->x || r->y || r->width || r->height) &&
-        (r->x < 0 || r->y < 0 || r->width < 1 || r->height < 1))
-        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
-                       "the region %d,%d,%d,%d is empty or starts below 0", r->x, r->y, r->width,
-                       r->height);
+    if ((r->x || r->y || r->width || r->height) && (r->width < 1 || r->height < 1))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the region %d,%d,%d,%d is empty", r->x, r->y,
+                       r->width, r->height);
     if ((unsigned)ours.matrix > TIERCEL_MATRIX_BT2020)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "unknown matrix %d", (int)ours.matrix);
     return tc_pipeline_add_source(pipeline, path, &ours, source_id, error);

@@ -7,6 +7,7 @@
 extern const struct tc_network_ops tc_cpu_network_ops;
 extern const struct tc_warp_ops tc_cpu_warp_ops;
 extern const struct tc_vision_ops tc_cpu_vision_ops;
+extern const struct tc_point_ops tc_cpu_point_ops;
 
 /* 0 threads: one for each core that the process may use. */
 tiercel_status tc_cpu_open(tc_device **opened, int32_t threads, tiercel_error *error);

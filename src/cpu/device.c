@@ -136,6 +136,7 @@ tiercel_status tc_cpu_open(tc_device **opened, int32_t threads, tiercel_error *e
     device->network = &tc_cpu_network_ops;
     device->warp = &tc_cpu_warp_ops;
     device->vision = &tc_cpu_vision_ops;
+    device->points = &tc_cpu_point_ops;
     device->processors = threads > 0 ? threads : usable_cores();
     (void)snprintf(device->name, sizeof device->name, "CPU, %d threads", device->processors);
     const tiercel_status status = tc_threads_start(&cpu->threads, device->processors, error);

@@ -11,6 +11,7 @@ extern "C" {
 extern const struct tc_network_ops tc_cuda_network_ops;
 extern const struct tc_warp_ops tc_cuda_warp_ops;
 extern const struct tc_vision_ops tc_cuda_vision_ops;
+extern const struct tc_point_ops tc_cuda_point_ops;
 
 /*
  * Opens a GPU and proves that this build's kernels run on it. TIERCEL_ERROR_UNSUPPORTED means that

@@ -149,6 +149,7 @@ tiercel_status tc_cuda_open(tc_device **device, int32_t ordinal, bool portable,
         .network = &tc_cuda_network_ops,
         .warp = &tc_cuda_warp_ops,
         .vision = &tc_cuda_vision_ops,
+        .points = &tc_cuda_point_ops,
         .is_gpu = true,
         .ordinal = ordinal,
     };

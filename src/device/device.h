@@ -71,6 +71,7 @@ struct tc_device {
     const struct tc_network_ops *network; /* device/network.h */
     const struct tc_warp_ops *warp;       /* device/warp.h */
     const struct tc_vision_ops *vision;   /* device/vision.h */
+    const struct tc_point_ops *points;    /* device/points.h */
     char name[256];
     bool is_gpu;
     int32_t processors; /* threads of the CPU, multiprocessors of a GPU */

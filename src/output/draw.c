@@ -1,5 +1,6 @@
 #include "output/draw.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -162,8 +163,10 @@ static int format_class(char *text, size_t size, const char *before, const char 
 }
 
 static void draw_label(painter *p, const tiercel_object *object, tc_colour colour) {
-    char text[256];
-    const int used = format_class(text, sizeof text, "", object->name, object->score);
+    char text[256], id[24] = "";
+    if (object->track)
+        snprintf(id, sizeof id, "#%" PRId64 " ", object->track);
+    const int used = format_class(text, sizeof text, id, object->name, object->score);
     if (object->top_count)
         format_class(text + used, sizeof text - (size_t)used, ": ", object->top->name,
                      object->top->score);
@@ -179,9 +182,31 @@ static void draw_label(painter *p, const tiercel_object *object, tc_colour colou
 static void draw_layer(painter *p, layer_fn *layer, const tiercel_object *objects, size_t count) {
     while (count--) {
         const tiercel_object *object = &objects[count];
-        layer(p, object, palette[(uint32_t)object->class_id % TC_COUNT_OF(palette)]);
+        const int64_t kind = object->track ? object->track : object->class_id;
+        layer(p, object, palette[(uint64_t)kind % TC_COUNT_OF(palette)]);
         draw_layer(p, layer, object->children, object->child_count);
     }
+}
+
+/* Points count from a pixel's centre, and strokes from its corner. */
+static tiercel_point centred(tiercel_point point) {
+    return (tiercel_point){point.x + 0.5F, point.y + 0.5F};
+}
+
+static void draw_points(const painter *p, const tiercel_point_set *points) {
+    const tiercel_rect r = points->region;
+    const float line = (float)p->line;
+    if (r.width < p->surface->width || r.height < p->surface->height)
+        draw_box(p,
+                 (float[]){(float)r.x, (float)r.y, (float)(r.x + r.width), (float)(r.y + r.height)},
+                 palette[0]);
+    for (size_t i = 0; i < points->count; i++) {
+        const tiercel_point at = centred(points->positions[i]);
+        stroke(p, centred(points->previous[i]), at, line * 0.4F, palette[2]);
+        stroke(p, at, at, line, palette[i < points->followed ? 2 : 6]);
+    }
+    if (points->centroid)
+        stroke(p, centred(*points->centroid), centred(*points->centroid), line * 3, palette[3]);
 }
 
 void tc_draw_result(const tc_surface *surface, const tiercel_result *result) {
@@ -191,6 +216,8 @@ void tc_draw_result(const tc_surface *surface, const tiercel_result *result) {
                  .text_size = clamp(side / 55.0F, MIN_TEXT_SIZE, TC_MAX_TEXT_SIZE)};
     draw_layer(&p, draw_mask, result->objects, result->object_count);
     draw_layer(&p, draw_shape, result->objects, result->object_count);
+    if (result->points)
+        draw_points(&p, result->points);
     draw_layer(&p, draw_label, result->objects, result->object_count);
     for (size_t i = 0; i < result->top_count; i++) {
         char text[128];

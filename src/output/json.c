@@ -100,6 +100,8 @@ static void put_objects(tc_text *text, const char *before, const tiercel_object 
         put_class(text, i ? "," : "", object->class_id, object->name, object->score);
         put_box(text, ",\"box\":[", object->box);
         put_integer(text, ",\"model\":", object->model);
+        if (object->track)
+            put_integer(text, ",\"track\":", object->track);
         put_mask(text, ",\"mask\":", &object->mask, result);
         put_keypoints(text, object, ",\"keypoints\":[[", "],[", "]]");
         put_corners(text, object->corners);
@@ -111,24 +113,53 @@ static void put_objects(tc_text *text, const char *before, const tiercel_object 
     tc_put(text, "]");
 }
 
-static void put_frame(tc_text *text, const tiercel_result *result) {
+static void put_point(tc_text *text, const char *before, tiercel_point point) {
+    put_decimal(text, before, point.x, PIXEL_DECIMALS);
+    put_decimal(text, ",", point.y, PIXEL_DECIMALS);
+    tc_put(text, "]");
+}
+
+static void put_points(tc_text *text, const tiercel_point_set *points) {
+    tc_put(text, ",\"points\":[");
+    for (size_t i = 0; i < points->count; i++) {
+        put_integer(text, i ? ",[" : "[", points->ids[i]);
+        put_point(text, ",", points->positions[i]);
+    }
+    if (points->centroid)
+        put_point(text, "],\"centroid\":[", *points->centroid);
+    else
+        tc_put(text, "],\"centroid\":null");
+    put_integer(text, ",\"roi\":[", points->region.x);
+    put_integer(text, ",", points->region.y);
+    put_integer(text, ",", points->region.width);
+    put_integer(text, ",", points->region.height);
+    tc_put(text, "]");
+}
+
+static void put_frame(tc_text *text, const tiercel_result *result, bool only_points) {
     put_integer(text, ",\"frame\":", result->frame);
     put_decimal(text, ",\"time\":", result->time, TIME_DECIMALS);
-    put_integer(text, ",\"width\":", result->width);
-    put_integer(text, ",\"height\":", result->height);
+    if (!only_points) {
+        put_integer(text, ",\"width\":", result->width);
+        put_integer(text, ",\"height\":", result->height);
+    }
     if (result->live) {
         put_decimal(text, ",\"wall_time\":", result->wall_time, TIME_DECIMALS);
         put_integer(text, ",\"dropped\":", result->dropped);
     }
+    if (result->points)
+        put_points(text, result->points);
+    if (only_points)
+        return;
     put_objects(text, ",\"objects\":[", result->objects, result->object_count, result);
     put_top(text, result->top, result->top_count);
     tc_put(text, result->truncated ? ",\"truncated\":true" : "");
 }
 
-void tc_put_record(tc_text *text, const tiercel_result *result) {
+void tc_put_record(tc_text *text, const tiercel_result *result, bool only_points) {
     put_string(text, "{\"source\":", result->source);
     if (result->event == TIERCEL_EVENT_NONE) {
-        put_frame(text, result);
+        put_frame(text, result, only_points);
     } else {
         put_string(text, ",\"event\":", result->event == TIERCEL_EVENT_LOST ? "lost" : "connected");
         put_decimal(text, ",\"wall_time\":", result->wall_time, TIME_DECIMALS);

@@ -7,7 +7,7 @@
 #include "output/text.h"
 
 /* A frame, or a live source's coming or going, as one line of JSON. */
-void tc_put_record(tc_text *text, const tiercel_result *result);
+void tc_put_record(tc_text *text, const tiercel_result *result, bool only_points);
 
 /* A line for each object, as elements of an array that has `*count` so far. */
 void tc_put_coco(tc_text *text, const tiercel_result *result, bool coco_categories, int64_t *count);

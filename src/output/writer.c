@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "media/address.h"
 #include "output/image_file.h"
+#include "output/mot.h"
 #include "output/paths.h"
 #include "output/records.h"
 #include "output/sink.h"
@@ -18,6 +19,7 @@ struct tiercel_writer {
     tc_guard guard;
     tc_namer namer;
     tc_videos videos;
+    tc_sequences sequences;
     tc_sink sink; /* unless each result is a file */
     tc_text text;
     int64_t files, coco_objects;
@@ -28,6 +30,10 @@ struct tiercel_writer {
 
 static bool has_sink(const tiercel_writer *writer) {
     return !writer->options.folder && writer->options.format != TIERCEL_OUTPUT_DRAWING;
+}
+
+static bool is_json_lines(tiercel_output format) {
+    return format == TIERCEL_OUTPUT_JSONL || format == TIERCEL_OUTPUT_POINTS;
 }
 
 static void free_writer(tiercel_writer *writer) {
@@ -86,8 +92,10 @@ static tiercel_status format(tiercel_writer *writer, const tiercel_result *resul
     tc_text *text = &writer->text;
     const size_t size = text->size;
     const int64_t coco_objects = writer->coco_objects;
-    if (writer->options.format == TIERCEL_OUTPUT_JSONL)
-        tc_put_record(text, result);
+    if (is_json_lines(writer->options.format))
+        tc_put_record(text, result, writer->options.format == TIERCEL_OUTPUT_POINTS);
+    else if (writer->options.format == TIERCEL_OUTPUT_MOT)
+        tc_put_mot(text, tc_sequence_of(&writer->sequences, result), result);
     else if (writer->options.format == TIERCEL_OUTPUT_COCO)
         tc_put_coco(text, result, writer->options.coco_categories, &writer->coco_objects);
     else
@@ -167,14 +175,46 @@ static tiercel_status write_text(tiercel_writer *writer, const tiercel_result *r
     return TIERCEL_OK;
 }
 
+static tiercel_status start_sequence(tiercel_writer *writer, tc_sequence **sequence,
+                                     const tiercel_result *result, tiercel_error *error) {
+    if (!writer->options.folder && writer->files++)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "%s holds the tracks of one video; write to a folder",
+                       writer->path ? writer->path : "standard output");
+    TC_TRY(tc_sequence_end(&writer->sequences, result->source_id, error));
+    char *path = NULL;
+    if (writer->options.folder)
+        TC_TRY(tc_name_file(&writer->namer, &path, writer->path, result, false, "txt", error));
+    tiercel_status status = path ? tc_guard_check(&writer->guard, path, error) : TIERCEL_OK;
+    if (status == TIERCEL_OK)
+        status = tc_sequence_start(&writer->sequences, sequence, path, result, error);
+    tc_free(path);
+    return status;
+}
+
+static tiercel_status write_tracks(tiercel_writer *writer, const tiercel_result *result,
+                                   tiercel_error *error) {
+    tc_sequence *sequence = tc_sequence_of(&writer->sequences, result);
+    if (!sequence)
+        TC_TRY(start_sequence(writer, &sequence, result, error));
+    if (!writer->options.folder)
+        return write_text(writer, result, error);
+    TC_TRY(format(writer, result, error));
+    return tc_sink_write(&sequence->sink, &writer->text, error);
+}
+
 tiercel_status tc_writer_write(tiercel_writer *writer, const tiercel_result *result,
                                tiercel_error *error) {
     const tiercel_output kind = writer->options.format;
+    if (result->event == TIERCEL_EVENT_ENDED && kind == TIERCEL_OUTPUT_MOT)
+        return tc_sequence_end(&writer->sequences, result->source_id, error);
     if (result->event == TIERCEL_EVENT_ENDED)
         return tc_videos_end(&writer->videos, result->source_id, error);
     /* A frame that failed must not look like an empty scene. */
-    if (result->status != TIERCEL_OK || (result->event && kind != TIERCEL_OUTPUT_JSONL))
+    if (result->status != TIERCEL_OK || (result->event && !is_json_lines(kind)))
         return TIERCEL_OK;
+    if (kind == TIERCEL_OUTPUT_MOT)
+        return write_tracks(writer, result, error);
     if (tc_videos_continue(&writer->videos, result))
         return add_to_video(writer, result, error);
     if (writer->options.folder)
@@ -193,6 +233,9 @@ tiercel_status tc_writer_close(tiercel_writer *writer, tiercel_error *error) {
     tiercel_status status = tc_writer_flush(writer, error);
     if (status == TIERCEL_OK && writer->text.failed)
         status = tc_out_of_memory(error);
+    const tiercel_status ended =
+        tc_sequences_close(&writer->sequences, status == TIERCEL_OK ? error : NULL);
+    status = status == TIERCEL_OK ? ended : status;
     tiercel_error *const first_error = status == TIERCEL_OK ? error : NULL;
     const tiercel_status closed = has_sink(writer) ? tc_sink_close(&writer->sink, first_error)
                                                    : tc_videos_close(&writer->videos, first_error);

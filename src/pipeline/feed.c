@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "media/listing.h"
+#include "media/region.h"
 #include "pipeline/state.h"
 
 enum {
@@ -38,6 +39,7 @@ void tc_feed_free(tc_feed *feed) {
         feed->end = NULL;
     tc_job_free_all(&feed->waiting);
     tc_job_free(feed->end);
+    tc_tracking_end(feed);
     pthread_cond_destroy(&feed->room);
     for (size_t i = 0; feed->classes && i < feed->options.class_count; i++)
         tc_free(feed->classes[i]);
@@ -133,18 +135,14 @@ static tiercel_status read_frame(tc_feed *feed, tc_frame **frame, const char **f
 
 static void take_frame(const tc_feed *feed, tc_job *job, tc_frame *frame) {
     const tiercel_rect *wanted = &feed->options.region;
-    const int32_t width = tc_upright_width(&frame->picture),
-                  height = tc_upright_height(&frame->picture);
-    const tc_rect region = {wanted->x, wanted->y, tc_min(wanted->width, width - wanted->x),
-                            tc_min(wanted->height, height - wanted->y)};
-    if (!wanted->width || (region.width > 0 && region.height > 0)) {
+    tc_rect region = {0};
+    if (!wanted->width ||
+        tc_clip_region(&region, wanted, &frame->picture, &job->error) == TIERCEL_OK) {
         tc_lane_take_frame(feed->lane, job, frame, region);
         return;
     }
     job->result.frame = frame->index;
-    tc_set_error(&job->error, TIERCEL_ERROR_ARGUMENT,
-                 "%s: the region starts at %d,%d, outside the %dx%d frame", job->name, wanted->x,
-                 wanted->y, width, height);
+    tc_error_context(&job->error, "%s", job->name);
     frame->release(frame);
 }
 

@@ -35,6 +35,7 @@ void tc_job_free(tc_job *job) {
     tc_shared_release(job->models);
     tc_free(job->findings);
     tc_free(job->pixels);
+    tc_free(job->points);
     tc_free(job);
 }
 

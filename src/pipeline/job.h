@@ -31,7 +31,7 @@ typedef struct tc_job {
     double due;                  /* when it has waited long enough for others to join its batch */
     void (*release)(void *user); /* of a submitted frame */
     tc_shared *models;
-    void *findings, *pixels;
+    void *findings, *pixels, *points;
     tiercel_error error;
     char name[];
 } tc_job;

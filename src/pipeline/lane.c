@@ -17,7 +17,8 @@ static bool is_full(const tc_lane *lane) {
 
 void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, tc_rect region) {
     frame->region = region;
-    const int32_t fit = tc_analyzer_frames_that_fit(lane->analyzer, frame);
+    const int32_t fit =
+        lane->analyzer ? tc_analyzer_frames_that_fit(lane->analyzer, frame) : lane->max_frames;
     job->frame = frame;
     job->share = (TC_WHOLE_BATCH + fit - 1) / fit;
     job->result.frame = frame->index;
@@ -139,7 +140,8 @@ static void *run_batcher(void *argument) {
         fill_slot(lane, slot);
         pthread_mutex_unlock(&pipeline->lock);
         const double start = tc_now();
-        if (slot->frame_count && slot->error.status == TIERCEL_OK)
+        tc_tracking_enqueue(lane, slot);
+        if (lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK)
             slot->error.status = tc_analyzer_enqueue(lane->analyzer, index, slot->frames,
                                                      slot->frame_count, &slot->error);
         pthread_mutex_lock(&pipeline->lock);
@@ -178,17 +180,23 @@ static void adopt_findings(tc_lane *lane, tc_job *job, const tc_findings *findin
 
 static void collect(tc_lane *lane, int32_t index) {
     tc_slot *slot = &lane->slots[index];
-    if (slot->frame_count && slot->error.status == TIERCEL_OK)
+    if (lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK)
         slot->error.status =
             tc_analyzer_collect(lane->analyzer, index, lane->findings, &slot->error);
-    const tc_findings *findings = lane->findings;
+    tc_tracking_await(lane, slot);
+    int32_t place = 0;
     for (tc_job *job = slot->jobs.first; job; job = job->next) {
+        if (job == job->feed->end) /* freeing may wait for the device, so not under the lock */
+            tc_tracking_end(job->feed);
         if (!job->frame)
             continue;
         if (slot->error.status == TIERCEL_OK)
-            adopt_findings(lane, job, findings++);
+            adopt_findings(lane, job, &lane->findings[place]);
         else
             job->error = slot->error;
+        if (job->error.status == TIERCEL_OK)
+            tc_tracking_collect(lane, slot, place, job);
+        place++;
         if (job->error.status != TIERCEL_OK)
             tc_error_context(&job->error, "%s%sframe %" PRId64, job->name, job->name[0] ? ", " : "",
                              job->result.frame);
@@ -265,12 +273,20 @@ static tiercel_status start_threads(tc_lane *lane, tiercel_error *error) {
     return TIERCEL_OK;
 }
 
+/* Points go frame by frame, so a batch only spares the threads some waking. */
+static int32_t frames_without_models(const tc_device *device, int32_t batch) {
+    return batch ? batch : device->is_gpu ? 16 : 1;
+}
+
 tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_error *error) {
     lane->due = INFINITY;
     options.slots = lane->slot_count = tc_slot_count(lane->device);
-    TC_TRY(tc_analyzer_open(&lane->analyzer, lane->device, &options, error));
+    if (options.model_count)
+        TC_TRY(tc_analyzer_open(&lane->analyzer, lane->device, &options, error));
     TC_TRY(tc_frame_pool_open(&lane->pool, lane->device, error));
-    lane->max_frames = tc_analyzer_max_frames(lane->analyzer);
+    lane->max_frames = lane->analyzer ? tc_analyzer_max_frames(lane->analyzer)
+                                      : frames_without_models(lane->device, options.batch);
+    TC_TRY(tc_tracking_open(lane, error));
     lane->findings = tc_calloc((size_t)lane->max_frames, sizeof *lane->findings);
     if (!lane->findings)
         return tc_out_of_memory(error);
@@ -292,6 +308,7 @@ void tc_lane_join(tc_lane *lane) {
 void tc_lane_close(tc_lane *lane) {
     if (lane->analyzer)
         tc_analyzer_close(lane->analyzer);
+    tc_tracking_close(lane);
     tc_frame_pool_close(lane->pool);
     for (int32_t i = 0; i < lane->slot_count; i++)
         tc_free((void *)lane->slots[i].frames);

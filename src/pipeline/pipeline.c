@@ -28,6 +28,7 @@ static void adopt(tiercel_pipeline *pipeline, const tc_pipeline_config *config) 
     pipeline->models = config->models;
     pipeline->keep_pixels = config->keep_pixels;
     pipeline->events = config->events;
+    pipeline->tracking = config->tracking;
     /* Results with pixels are large, so few of them may wait. */
     pipeline->done_limit = config->keep_pixels ? 4 : MIN_DONE_LIMIT * config->device_count;
     pipeline->submitted.pipeline = pipeline;
@@ -117,6 +118,7 @@ void tc_pipeline_close(tiercel_pipeline *pipeline) {
         tc_feed_free(feed);
     }
     tc_job_free_all(&pipeline->submitted.waiting);
+    tc_tracking_end(&pipeline->submitted);
     tc_job_free_all(&pipeline->done);
     for (tc_lane *lane = pipeline->lanes; lane < pipeline->lanes + pipeline->lane_count; lane++) {
         tc_lane_close(lane);

@@ -5,6 +5,7 @@
 #include <tiercel/pipeline.h>
 
 #include "pipeline/job.h"
+#include "pipeline/tracking.h"
 
 #define TC_MAX_DEVICES 16
 #define TC_MAX_SLOTS 3
@@ -15,6 +16,7 @@ typedef struct tc_pipeline_config {
     int32_t device_count;
     tc_analyzer_options analyzer; /* its slots are chosen here */
     tc_shared *models;            /* keeps the analyzer's models alive */
+    tc_tracking tracking;
     bool keep_pixels, events;
 } tc_pipeline_config;
 

@@ -38,6 +38,7 @@ typedef struct tc_feed {
     int64_t dropped; /* since the last frame that was taken */
     double start;    /* when its frames' time was 0, by tc_now */
     pthread_cond_t room;
+    tc_feed_tracks tracks;
 } tc_feed;
 
 typedef struct tc_slot {
@@ -45,12 +46,14 @@ typedef struct tc_slot {
     tc_frame **frames;
     int32_t frame_count;
     tiercel_error error; /* of the whole batch */
+    tc_slot_points points;
 } tc_slot;
 
 typedef struct tc_lane {
     tiercel_pipeline *pipeline;
     tc_device *device;
-    tc_analyzer *analyzer;
+    tc_analyzer *analyzer; /* NULL without models */
+    tc_point_station station;
     int32_t max_frames, slot_count, feed_count;
     tc_feed *first_ready, *last_ready; /* feeds with waiting jobs, served in turn */
     int64_t load;                      /* the shares of all waiting jobs */
@@ -71,6 +74,7 @@ struct tiercel_pipeline {
     pid_t process;
     tc_notifier caller_notifier, notifier;
     tc_shared *models;
+    tc_tracking tracking;
     bool keep_pixels, events, finished, closing;
     int32_t callers; /* inside a call that may wait */
 

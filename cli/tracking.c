@@ -1,0 +1,36 @@
+/* From the command line to a pipeline's options for points and tracks. */
+#include "cli.h"
+
+void use_points(setup *made, const arguments *given) {
+    const point_arguments *points = &given->points;
+    made->corners =
+        TIERCEL_CORNER_OPTIONS(.max_corners = points->count, .block_size = points->block,
+                               .quality = (float)as_option(points->quality),
+                               .min_distance = (float)as_option(points->distance),
+                               .harris = points->harris);
+    made->flow = TIERCEL_FLOW_OPTIONS(.window = points->window, .levels = points->levels,
+                                      .max_round_trip = (float)points->round_trip,
+                                      .no_round_trip = points->no_round_trip);
+    made->points = TIERCEL_POINT_OPTIONS(.corners = &made->corners, .flow = &made->flow,
+                                         .refill_below = points->refill_below,
+                                         .fixed_region = points->fixed_region);
+    made->pipeline = TIERCEL_PIPELINE_OPTIONS(.points = &made->points, .device = given->device,
+                                              .threads = given->threads, .notice = say_notice);
+}
+
+int use_tracks(setup *made, const arguments *given) {
+    const track_arguments *track = &given->track;
+    const bool tuned = track->high != UNSET || track->low != UNSET || track->first != UNSET ||
+                       track->cost != UNSET || track->buffer;
+    if (!track->on && (tuned || track->compensate || given->format == FORMAT_MOT))
+        return usage_error("%s needs --track", given->format == FORMAT_MOT ? "--format mot"
+                                               : tuned                     ? "a --track- option"
+                                                                           : "--compensate");
+    made->track = TIERCEL_TRACK_OPTIONS(.high_score = (float)as_option(track->high),
+                                        .low_score = (float)as_option(track->low),
+                                        .new_score = (float)as_option(track->first),
+                                        .max_cost = (float)as_option(track->cost),
+                                        .buffer = track->buffer, .compensate = track->compensate);
+    made->pipeline.track = track->on ? &made->track : NULL;
+    return STATUS_DONE;
+}

@@ -1,0 +1,135 @@
+#include "base/alloc.h"
+#include "pipeline/state.h"
+
+/* What a result's `points` lead to. A copy of the published list follows it. */
+typedef struct kept_points {
+    tiercel_point_set set;
+    int64_t list[];
+} kept_points;
+
+static size_t list_bytes(const tc_lane *lane) {
+    return tc_point_list_bytes(lane->pipeline->tracking.points.corners.max_corners);
+}
+
+static void *list_of(const tc_lane *lane, const tc_slot *slot, int32_t index) {
+    return (char *)slot->points.lists.memory + (size_t)index * list_bytes(lane);
+}
+
+tiercel_status tc_tracking_open(tc_lane *lane, tiercel_error *error) {
+    if (!tc_follows_points(&lane->pipeline->tracking))
+        return TIERCEL_OK;
+    TC_TRY(tc_point_station_open(&lane->station, lane->device, error));
+    for (int32_t i = 0; i < lane->slot_count; i++) {
+        tc_slot_points *points = &lane->slots[i].points;
+        points->lists.kind = TC_MEMORY_PINNED;
+        TC_TRY(tc_room_reserve(&lane->station, &points->lists,
+                               (size_t)lane->max_frames * list_bytes(lane), error));
+        TC_TRY(lane->device->ops->event_create(lane->device, &points->written, false, error));
+    }
+    return TIERCEL_OK;
+}
+
+void tc_tracking_close(tc_lane *lane) {
+    if (!lane->station.device)
+        return;
+    for (int32_t i = 0; i < lane->slot_count; i++) {
+        tc_room_free(lane->device, &lane->slots[i].points.lists);
+        lane->device->ops->event_destroy(lane->device, lane->slots[i].points.written);
+    }
+    tc_point_station_close(&lane->station);
+}
+
+/* The images of a folder are one sequence, and each of its videos is another. */
+static bool starts_anew(tc_frame_mark *last, const tiercel_result *result) {
+    const bool continues = result->width == last->width && result->height == last->height &&
+                           result->still == last->still &&
+                           (result->still || result->frame > last->frame);
+    *last = (tc_frame_mark){result->frame, result->width, result->height, result->still};
+    return !continues;
+}
+
+void tc_tracking_enqueue(tc_lane *lane, tc_slot *slot) {
+    const tc_tracking *tracking = &lane->pipeline->tracking;
+    if (!tc_follows_points(tracking) || !slot->frame_count || slot->error.status != TIERCEL_OK)
+        return;
+    int32_t index = 0;
+    for (tc_job *job = slot->jobs.first; job; job = job->next) {
+        if (!job->frame)
+            continue;
+        tc_feed_tracks *tracks = &job->feed->tracks;
+        const tc_rect region = tracking->reports_points ? job->frame->region : (tc_rect){0};
+        if (tc_point_tracker_step(&lane->station, &tracks->points, &tracking->points, job->frame,
+                                  region, starts_anew(&tracks->queued, &job->result),
+                                  list_of(lane, slot, index++),
+                                  &job->error) == TIERCEL_ERROR_DEVICE)
+            slot->error = job->error;
+    }
+    lane->device->ops->event_record(lane->device, slot->points.written, lane->station.queue,
+                                    &slot->error);
+}
+
+void tc_tracking_await(tc_lane *lane, tc_slot *slot) {
+    if (slot->points.written && slot->frame_count)
+        lane->device->ops->event_wait(lane->device, slot->points.written, true, &slot->error);
+}
+
+static bool keep_points(tc_job *job, const tc_point_list *published) {
+    const size_t count = (size_t)published->tally->count;
+    kept_points *kept = tc_malloc(1, sizeof *kept + tc_point_list_bytes((int32_t)count));
+    if (!kept)
+        return false;
+    const tc_point_list list = tc_point_list_at(kept->list, (int32_t)count);
+    const tc_rect region = published->tally->region;
+    *list.tally = *published->tally;
+    kept->set = (tiercel_point_set){
+        .count = count,
+        .followed = (size_t)list.tally->followed,
+        .ids = memcpy(list.ids, published->ids, count * sizeof *list.ids),
+        .positions = memcpy(list.positions, published->positions, count * sizeof *list.positions),
+        .previous = memcpy(list.previous, published->previous, count * sizeof *list.previous),
+        .centroid = count ? &list.tally->centroid : NULL,
+        .region = {region.x, region.y, region.width, region.height},
+    };
+    job->points = kept;
+    job->result.points = &kept->set;
+    return true;
+}
+
+/* `points` is NULL if the camera is taken to stand still. */
+static bool number_objects(tc_job *job, const tc_track_rules *rules, const tc_point_list *points) {
+    tc_feed_tracks *tracks = &job->feed->tracks;
+    tiercel_result *result = &job->result;
+    tc_frame_objects scene = {(tiercel_object *)result->objects, result->object_count,
+                              result->width, result->height, NULL};
+    tc_camera_motion camera;
+    if (starts_anew(&tracks->collected, result))
+        tc_object_tracker_restart(&tracks->objects);
+    if (points && tracks->objects.track_count) {
+        camera = tc_estimate_camera(points->previous, points->positions,
+                                    (size_t)points->tally->followed);
+        scene.camera = &camera;
+    }
+    const bool done = tc_track_objects(&tracks->objects, rules, &scene);
+    result->object_count = done ? scene.count : 0;
+    return done;
+}
+
+void tc_tracking_collect(tc_lane *lane, const tc_slot *slot, int32_t index, tc_job *job) {
+    const tc_tracking *tracking = &lane->pipeline->tracking;
+    bool done = true;
+    tc_point_list points;
+    if (tc_follows_points(tracking)) {
+        points = tc_point_list_at(list_of(lane, slot, index), tracking->points.corners.max_corners);
+        done = !tracking->reports_points || keep_points(job, &points);
+    }
+    if (done && tracking->numbers_objects)
+        done = number_objects(job, &tracking->objects, tracking->compensates ? &points : NULL);
+    if (!done)
+        (void)tc_out_of_memory(&job->error);
+}
+
+void tc_tracking_end(tc_feed *feed) {
+    if (feed->lane)
+        tc_point_tracker_free(feed->lane->device, &feed->tracks.points);
+    tc_object_tracker_free(&feed->tracks.objects);
+}
