@@ -6,6 +6,7 @@ rows: agreement (with OpenCV, on pairs of frames), rubberwhale (end-point error)
 
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,9 @@ def rubberwhale(device: str) -> Figures:
 def follow_both_ways(before: Any, now: Any, points: Any) -> Any:
     ends, there, _ = cv2.calcOpticalFlowPyrLK(before, now, points, points.copy())
     starts, back, _ = cv2.calcOpticalFlowPyrLK(now, before, ends, ends.copy())
-    return ends[(there & back).ravel().astype(bool) & (np.linalg.norm(starts - points, axis=1) <= 1)]
+    return ends[
+        (there & back).ravel().astype(bool) & (np.linalg.norm(starts - points, axis=1) <= 1)
+    ]
 
 
 def refill(frame: Any, points: Any) -> Any:
@@ -58,7 +61,7 @@ def opencv_loop() -> Figures:
     frames = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in read_frames(CLIP, HELD)]
     points = refill(frames[0], np.empty((0, 2), np.float32))
     began, in_flow = time.perf_counter(), 0.0
-    for before, now in zip(frames, frames[1:], strict=False):
+    for before, now in pairwise(frames):
         in_flow -= time.perf_counter()
         points = follow_both_ways(before, now, points)
         in_flow += time.perf_counter()

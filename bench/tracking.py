@@ -20,6 +20,12 @@ from places import DATA, shared_model
 
 PETS, TRUTH = DATA / "video" / "pets.mp4", DATA / "video" / "pets_gt_mot.txt"
 SHAKE_PIXELS, SHAKE_DEGREES = 12, 1
+WAYS = {
+    "plain": [],
+    "conf-0.1": ["--conf", "0.1"],
+    "track": ["--track"],
+    "compensate": ["--track", "--compensate"],
+}
 
 
 def read_rows(path: Path) -> Any:
@@ -100,19 +106,16 @@ def shake(path: Path, truth: Any) -> Any:
 
 
 def cost(bench: Bench) -> Figures:
-    """The runs take turns. --track lowers the confidence, so the fair base does too."""
-    ways = {"plain": [], "conf_0.1": ["--conf", "0.1"], "track": ["--track"]}
-    ways["compensate"] = ["--track", "--compensate"]
-    rates: dict[str, list[float]] = {name: [] for name in ways}
+    """The runs take turns. --track also lowers the confidence, whose share conf-0.1 shows."""
     given = bench.arguments
+    rates: dict[str, list[float]] = {name: [] for name in given.ways}
     for _ in range(given.repeats):
-        for name, words in ways.items():
-            figures = bench.run_on_clip(given.frames, "-m", shared_model(given.model), *words)
+        for name in given.ways:
+            figures = bench.run_on_clip(given.frames, "-m", shared_model(given.model), *WAYS[name])
             rates[name].append(figures["frames_per_s"])
     medians = {name: statistics.median(found) for name, found in rates.items()}
-    return medians | {
-        f"track_over_{base}": medians["track"] / medians[base] for base in ("plain", "conf_0.1")
-    }
+    base, *others = given.ways
+    return medians | {f"{name} over {base}": medians[name] / medians[base] for name in others}
 
 
 def main() -> int:
@@ -120,6 +123,7 @@ def main() -> int:
     parser.add_argument("--model", default="yolov8n-seg")
     parser.add_argument("--frames", type=int, default=12000, help="of each run for the cost")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--ways", nargs="+", choices=list(WAYS), default=list(WAYS))
     arguments = parser.parse_args()
     bench = Bench("tracking", arguments)
     for row in arguments.rows:

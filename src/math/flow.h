@@ -31,7 +31,7 @@ typedef struct tc_flow_job {
     tiercel_flow_status *statuses;
 } tc_flow_job;
 
-typedef struct tc_slope {
+typedef struct __attribute__((aligned(4))) tc_slope {
     int16_t x, y;
 } tc_slope;
 

@@ -254,7 +254,9 @@ static void bad_options_are_refused(void **state) {
     assert_int_equal(tiercel_pipeline_open(&pipeline, &options, NULL), TIERCEL_ERROR_ARGUMENT);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
     const struct CMUnitTest tests[] = {
         ON_BOTH(corners_keep_apart_and_within_a_clipped_region),
         ON_BOTH(equal_corners_are_taken_from_the_last_pixel_back),

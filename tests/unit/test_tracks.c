@@ -1,0 +1,199 @@
+/* ByteTrack's rules, its matching and the camera's motion, on made-up objects. */
+#include <math.h>
+
+#include "support/testing.h"
+#include "track/objects.h"
+
+enum {
+    MOST_SIDE = 6,
+    CAMERA_POINTS = 200,
+};
+
+static tc_object_tracker tracker;
+
+static int free_tracker(void **state) {
+    (void)state;
+    tc_object_tracker_free(&tracker);
+    return 0;
+}
+
+static tiercel_object box_at(float x, float score) {
+    return (tiercel_object){.box = {x, 100, x + 40, 180}, .score = score};
+}
+
+static size_t track(tiercel_object *objects, size_t count, const tc_camera_motion *camera) {
+    tc_frame_objects frame = {objects, count, 1000, 1000, camera};
+    assert_true(tc_track_objects(&tracker, &TC_USUAL_TRACK_RULES, &frame));
+    return frame.count;
+}
+
+static int64_t id_of(tiercel_object object) {
+    assert_int_equal(track(&object, 1, NULL), 1);
+    return object.track;
+}
+
+static void skip_frames(int32_t count) {
+    while (count--)
+        track(NULL, 0, NULL);
+}
+
+static void weak_objects_keep_a_track_going(void **state) {
+    (void)state;
+    for (int32_t i = 0; i < 9; i++)
+        assert_int_equal(id_of(box_at(50, i < 5 || i == 8 ? 0.9F : 0.2F)), 1);
+}
+
+static void weak_objects_neither_start_nor_revive_one(void **state) {
+    (void)state;
+    assert_int_equal(id_of(box_at(50, 0.9F)), 1);
+    assert_int_equal(id_of(box_at(50, 0.1F)), 0);
+    assert_int_equal(id_of(box_at(50, 0.24F)), 0);
+    assert_int_equal(id_of(box_at(50, 0.24F)), 0);
+    assert_int_equal(id_of(box_at(50, 0.25F)), 1);
+}
+
+static void a_late_object_is_reported_from_its_second_frame(void **state) {
+    (void)state;
+    id_of(box_at(50, 0.9F));
+    tiercel_object objects[] = {box_at(500, 0.95F), box_at(50, 0.9F)};
+    assert_int_equal(track(objects, 2, NULL), 1);
+    assert_int_equal(objects[0].track, 1);
+    assert_int_equal(id_of(box_at(500, 0.9F)), 2);
+}
+
+static void a_lost_track_lasts_for_the_buffer(void **state) {
+    (void)state;
+    id_of(box_at(50, 0.9F));
+    skip_frames(31);
+    assert_int_equal(id_of(box_at(50, 0.9F)), 1);
+    skip_frames(32);
+    assert_int_equal(tracker.track_count, 0);
+    assert_int_equal(id_of(box_at(50, 0.9F)), 0);
+    assert_int_equal(id_of(box_at(50, 0.9F)), 2);
+}
+
+static void a_hidden_object_is_expected_further_on(void **state) {
+    (void)state;
+    for (int32_t i = 0; i < 15; i++)
+        id_of(box_at(10.0F * (float)i, 0.9F));
+    skip_frames(10);
+    assert_int_equal(id_of(box_at(250, 0.9F)), 1);
+}
+
+static void boxes_without_area_get_no_track(void **state) {
+    (void)state;
+    assert_int_equal(id_of((tiercel_object){.box = {5, 5, 9, 5}, .score = 0.9F}), 0);
+    assert_int_equal(tracker.track_count, 0);
+}
+
+static void an_oriented_box_may_swap_its_sides(void **state) {
+    (void)state;
+    const tiercel_point drawn[] = {{200, 210}, {210, 200}, {110, 100}, {100, 110}};
+    for (int32_t i = 0; i < 5; i++) {
+        tiercel_point corners[4];
+        for (int32_t j = 0; j < 4; j++)
+            corners[j] = drawn[(i + j) % 4];
+        assert_int_equal(id_of((tiercel_object){.corners = corners, .score = 0.9F}), 1);
+        for (int32_t j = 0; j < 4; j++) {
+            float nearest = INFINITY;
+            for (const tiercel_point *at = corners; at < corners + 4; at++)
+                nearest = fminf(nearest, hypotf(at->x - drawn[j].x, at->y - drawn[j].y));
+            assert_true(nearest < 0.01F);
+        }
+    }
+}
+
+static void a_long_run_holds_few_tracks(void **state) {
+    (void)state;
+    for (int32_t i = 0; i < 1000000; i++) {
+        const int32_t object = i / 5;
+        const int64_t id = id_of(box_at((float)(object % 20) * 45, 0.9F));
+        assert_int_equal(id, i && i % 5 == 0 ? 0 : object + 1);
+    }
+    assert_in_range(tracker.track_capacity, 1, 64);
+}
+
+static void tracks_move_with_the_camera(void **state) {
+    (void)state;
+    id_of(box_at(50, 0.9F));
+    tiercel_object jumped = box_at(150, 0.9F);
+    track(&jumped, 1, &(tc_camera_motion){1.0, 100.0});
+    assert_int_equal(jumped.track, 1);
+    assert_true(fabsf(jumped.box[0] - 150) < 0.01F);
+}
+
+static void the_camera_is_judged_by_most_points(void **state) {
+    (void)state;
+    const tc_camera_motion truth = {1.02 * cexp(0.03 * I), 14.0 - 9.0 * I};
+    tiercel_point from[CAMERA_POINTS], to[CAMERA_POINTS];
+    uint64_t seed = 3;
+    for (int32_t i = 0; i < CAMERA_POINTS; i++) {
+        from[i] = (tiercel_point){random_float(&seed, 0, 800), random_float(&seed, 0, 600)};
+        const double complex moved = truth.factor * (from[i].x + I * from[i].y) + truth.shift +
+                                     (i % 5 < 2 ? 20 : random_float(&seed, -0.2F, 0.2F));
+        to[i] = (tiercel_point){(float)creal(moved), (float)cimag(moved)};
+    }
+    const tc_camera_motion found = tc_estimate_camera(from, to, CAMERA_POINTS);
+    assert_true(cabs(found.factor - truth.factor) < 2e-4 && cabs(found.shift - truth.shift) < 0.1);
+    const tc_camera_motion unknown = tc_estimate_camera(from, to, 4);
+    assert_true(unknown.factor == 1.0 && unknown.shift == 0.0);
+}
+
+static double gain_in_table(const void *table, int32_t row, int32_t column) {
+    return ((const double *)table)[row * MOST_SIDE + column];
+}
+
+static double best_by_trying_all(const double *table, int32_t rows, unsigned free_columns) {
+    if (!rows)
+        return 0.0;
+    double best = best_by_trying_all(table, rows - 1, free_columns);
+    for (int32_t j = 0; j < MOST_SIDE; j++)
+        if (free_columns >> j & 1)
+            best = fmax(best, gain_in_table(table, rows - 1, j) +
+                                  best_by_trying_all(table, rows - 1, free_columns ^ 1U << j));
+    return best;
+}
+
+static void matching_is_optimal(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    for (int32_t trial = 0; trial < 3000; trial++) {
+        const int32_t rows = random_int(&seed, 1, MOST_SIDE);
+        const int32_t columns = random_int(&seed, 1, MOST_SIDE), steps = trial % 2 ? 3 : 1000;
+        double table[MOST_SIDE * MOST_SIDE], sum = 0.0;
+        for (int32_t i = 0; i < MOST_SIDE * MOST_SIDE; i++)
+            table[i] = (double)random_int(&seed, -steps / 2, steps) / steps;
+        assert_true(tc_find_matching(&tracker.matching, rows, columns, gain_in_table, table));
+        unsigned used = 0;
+        for (int32_t i = 0; i < rows; i++) {
+            const int32_t column = tracker.matching.rows[i].column;
+            if (column < 0)
+                continue;
+            assert_false(used >> column & 1);
+            used |= 1U << column;
+            sum += gain_in_table(table, i, column);
+        }
+        assert_true(fabs(sum - best_by_trying_all(table, rows, (1U << columns) - 1)) < 1e-9);
+    }
+}
+
+#define TRACKING(test) cmocka_unit_test_teardown(test, free_tracker)
+
+int main(int count, char **arguments) {
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
+    const struct CMUnitTest tests[] = {
+        TRACKING(weak_objects_keep_a_track_going),
+        TRACKING(weak_objects_neither_start_nor_revive_one),
+        TRACKING(a_late_object_is_reported_from_its_second_frame),
+        TRACKING(a_lost_track_lasts_for_the_buffer),
+        TRACKING(a_hidden_object_is_expected_further_on),
+        TRACKING(boxes_without_area_get_no_track),
+        TRACKING(an_oriented_box_may_swap_its_sides),
+        TRACKING(a_long_run_holds_few_tracks),
+        TRACKING(tracks_move_with_the_camera),
+        TRACKING(the_camera_is_judged_by_most_points),
+        TRACKING(matching_is_optimal),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
