@@ -134,6 +134,8 @@ static void build_best_rows(step_case *test, int32_t index) {
     const int32_t anchors = !is_large ? case_int(test, 1, 900) : index ? 8400 : 21000;
     const int32_t classes = is_large ? 80 : case_pick(test, 1, 3, 15, 80);
     test->batch = is_large ? 1 : test->batch;
+    if (index == 20) /* blocks then take several spans each */
+        test->batch = test->capacity = 4;
     const int32_t extras = case_pick(test, 0, 1, 32);
     const int32_t rows = tc_min(case_pick(test, 1, 100, 300, 300, 300, 1000), anchors * classes);
     tc_step *step = case_step(test, TC_STEP_BEST_ROWS);

@@ -5,12 +5,12 @@
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kPyramidThreads = 1024;
+constexpr int kPyramidThreads = 512;
 constexpr uint32_t kLowest = 0xfc00fc00u; // two halves of minus infinity
 
 struct Resample {
     LiveOperation step;
-    Divisor chunks, width; // of the output
+    Divisor chunks, width; // of the output, or of a pyramid's slab
 };
 
 __device__ __forceinline__ uint32_t larger_pair(uint32_t a, uint32_t b) {
@@ -28,62 +28,52 @@ __device__ __forceinline__ uint4 larger(uint4 a, uint4 b) {
             larger_pair(a.w, b.w)};
 }
 
-// kSize 0 takes the size at run time.
-template <int kSize>
-__device__ __forceinline__ uint4 line_maximum(const uint4 *first, int stride, int size) {
-    uint4 largest = *first;
-#pragma unroll
-    for (int tap = 1; tap < (kSize ? kSize : size); tap++)
-        largest = larger(largest, first[tap * stride]);
-    return largest;
-}
-
-// Maxima that keep the size, as in SPPF. A block holds a chunk or two of a whole image in shared
-// memory, and pools it along the rows and then the columns once for each output.
-struct Pyramid {
-    LiveOperation step;
-    Divisor chunks, row; // of a block's pixel and of its row
-    // Two planes: the image with room for the window at its sides, and the rows' maxima with room
-    // above and below.
-    int32_t image_pitch, image_size, size;
-};
-
-template <int kSize>
-__global__ void __launch_bounds__(kPyramidThreads) pyramid(const __grid_constant__ Pyramid job) {
-    extern __shared__ uint4 planes[];
+// Maxima that keep the size, as in SPPF, where output i has a window i + 1 times as wide. A block
+// takes a slab of one row. It finds the columns' maxima for all the windows from global memory, and
+// pools those along the row in shared memory. Taps beyond an edge repeat it, which changes nothing.
+// kReach is how far a window reaches each way, with three outputs; 0 takes any from the step.
+template <int kReach>
+__global__ void __launch_bounds__(kPyramidThreads) pyramid(const __grid_constant__ Resample job) {
+    extern __shared__ uint4 columns[];
     const tc_operation &operation = job.step.operation;
     const tc_window &window = operation.as.pool.window;
     const int32_t *dims = operation.inputs[0].layout.dims;
-    const int chunks = job.chunks.value, row = job.row.value;
-    const int channel = (blockIdx.x * chunks + (threadIdx.x & (chunks - 1))) * kChunk;
-    uint4 *image = planes, *maxima = planes + job.image_size;
-    const auto for_each_chunk = [&](auto visit) {
-        __syncthreads();
-        for (int i = threadIdx.x; i < dims[TC_Y] * row; i += blockDim.x) {
-            uint32_t y = i;
-            const int along = job.row.take(y);
-            visit(image + (y * job.image_pitch + along), maxima + i, y, along >> job.chunks.shift);
-        }
+    const auto before = [&](int axis) { return kReach ? kReach : window.pad[axis]; };
+    const auto after = [&](int axis) {
+        return kReach ? kReach : window.size[axis] - 1 - window.pad[axis];
     };
-    for (int i = threadIdx.x; i < job.size; i += blockDim.x)
-        planes[i] = {kLowest, kLowest, kLowest, kLowest};
+    const auto exists = [&](int level) { return kReach || operation.outputs[level].data; };
+    uint32_t rest = threadIdx.x;
+    const int chunk = job.chunks.take(rest), x = rest, y = blockIdx.y;
+    const int channel = (blockIdx.x * job.chunks.value + chunk) * kChunk;
     if (!begin_sample(job.step.live))
         return;
-    for_each_chunk([&](uint4 *left, uint4 *, int y, int x) {
-        left[window.pad[1] * chunks] =
-            load_chunk(pixel_at(operation.inputs[0], blockIdx.z, y, x) + channel);
-    });
-#pragma unroll 1
-    for (int level = 0; level < TC_STEP_VIEWS && operation.outputs[level].data; level++) {
-        for_each_chunk([&](uint4 *left, uint4 *top, int, int) {
-            top[window.pad[0] * row] = line_maximum<kSize>(left, chunks, window.size[1]);
-        });
-        for_each_chunk([&](uint4 *left, uint4 *top, int y, int x) {
-            const uint4 pooled = line_maximum<kSize>(top, row, window.size[0]);
-            left[window.pad[1] * chunks] = pooled;
-            store_chunk(pixel_at(operation.outputs[level], blockIdx.z, y, x) + channel, pooled,
-                        dims[TC_C] - channel);
-        });
+    const auto tap = [&](int dy) {
+        return load_chunk(
+            pixel_at(operation.inputs[0], blockIdx.z, tc_clamp(y + dy, 0, dims[TC_Y] - 1), x) +
+            channel);
+    };
+    uint4 tall[TC_STEP_VIEWS];
+#pragma unroll
+    for (int level = 0; level < TC_STEP_VIEWS; level++) {
+        tall[level] = level ? tall[level - 1] : tap(0);
+#pragma unroll
+        for (int i = -before(0); exists(level) && i <= after(0); i++)
+            if (i != 0)
+                tall[level] = larger(tall[level], tap(i + level * (i < 0 ? -before(0) : after(0))));
+        columns[level * blockDim.x + threadIdx.x] = tall[level];
+    }
+    __syncthreads();
+#pragma unroll
+    for (int level = 0; level < TC_STEP_VIEWS && exists(level); level++) {
+        const uint4 *row = columns + level * blockDim.x + chunk;
+#pragma unroll
+        for (int dx = -(level + 1) * before(1); dx <= (level + 1) * after(1); dx++)
+            if (dx != 0)
+                tall[level] = larger(tall[level],
+                                     row[tc_clamp(x + dx, 0, dims[TC_X] - 1) * job.chunks.value]);
+        store_chunk(pixel_at(operation.outputs[level], blockIdx.z, y, x) + channel, tall[level],
+                    dims[TC_C] - channel);
     }
 }
 
@@ -163,25 +153,27 @@ bool is_pyramid(const tc_operation &operation) {
             window.pad[axis] >= window.size[axis] ||
             operation.inputs[0].layout.dims[axis] != operation.outputs[0].layout.dims[axis])
             return false;
-    return operation.as.pool.kind == TC_POOL_MAX;
+    const int32_t *dims = operation.outputs[0].layout.dims;
+    return operation.as.pool.kind == TC_POOL_MAX && dims[TC_X] <= kPyramidThreads &&
+           dims[TC_Y] <= UINT16_MAX;
 }
 
-bool describe_pyramid(const tc_bound_step *bound, int chunks, tc_launch *launch) {
-    const int32_t *dims = bound->inputs[0].layout.dims, *size = bound->step->as.pool.window.size;
-    const int64_t row = dims[TC_X] * chunks, pitch = row + (size[1] - 1) * chunks;
-    const int64_t total = dims[TC_Y] * pitch + (dims[TC_Y] + size[0] - 1) * row;
-    if (total * sizeof(uint4) > static_cast<size_t>(bound->device->shared_per_block))
-        return false;
-    const Pyramid job = {live_operation(bound),
-                         Divisor(chunks),
-                         Divisor(row),
-                         static_cast<int32_t>(pitch),
-                         static_cast<int32_t>(dims[TC_Y] * pitch),
-                         static_cast<int32_t>(total)};
-    describe(launch, "pool pyramid", size[0] == 5 && size[1] == 5 ? pyramid<5> : pyramid<0>, job,
-             dim3(tc_ceil_div(dims[TC_C], chunks * kChunk), 1, bound->batch),
-             tc_min(tc_round_up(dims[TC_Y] * row, 32), kPyramidThreads), total * sizeof(uint4));
-    return true;
+// Wide slabs make long runs in memory, and narrow ones spread a small batch over more processors.
+void describe_pyramid(Resample job, int processors, tc_launch *launch) {
+    const tc_window &window = job.step.operation.as.pool.window;
+    const int height = job.step.operation.outputs[0].layout.dims[TC_Y], width = job.width.value;
+    int slabs = job.chunks.value, chunks = 1;
+    while (slabs % 2 == 0 && chunks < 8 && 2 * chunks * width <= kPyramidThreads &&
+           int64_t{slabs} * height * job.step.batch > processors) {
+        slabs /= 2;
+        chunks *= 2;
+    }
+    job.chunks = Divisor(chunks);
+    const bool is_usual = job.step.operation.outputs[2].data && window.size[0] == 5 &&
+                          window.size[1] == 5 && window.pad[0] == 2 && window.pad[1] == 2;
+    describe(launch, "pool pyramid", is_usual ? pyramid<2> : pyramid<0>, job,
+             dim3(slabs, height, job.step.batch), chunks * width,
+             TC_STEP_VIEWS * sizeof(uint4) * chunks * width);
 }
 
 } // namespace
@@ -191,12 +183,10 @@ bool tc_describe_pool(const tc_bound_step *bound, tc_launch *launch) {
     const tc_operation &operation = job.step.operation;
     if (operation.kind != TC_STEP_POOL || !is_chunked(operation))
         return false;
-    // Two chunks are a whole sector of memory, but halve the number of blocks.
-    const int chunks = job.chunks.value;
-    const bool pairs = chunks % 2 == 0 && chunks * bound->batch > bound->device->base.processors;
-    if (is_pyramid(operation) &&
-        ((pairs && describe_pyramid(bound, 2, launch)) || describe_pyramid(bound, 1, launch)))
+    if (is_pyramid(operation)) {
+        describe_pyramid(job, bound->device->base.processors, launch);
         return true;
+    }
     if (operation.outputs[1].data)
         return false;
     describe_each_chunk(launch, "pool", each_chunk<pooled_chunk>, job);

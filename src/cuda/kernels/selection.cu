@@ -1,385 +1,306 @@
 // The best few of many candidates, in order: top-k, and the rows of an end-to-end head.
 //
-// The candidates are the leaves of a tree in which a node holds the largest key of its 16 children.
-// The best k leaves lie under the best k nodes of any level. So many blocks build the tree in one
-// pass over memory, and the last of them to end walks down it, each time narrowing a few thousand
-// keys to about k with a radix select. Only those that are left at the bottom are sorted.
-#include "cuda/kernels/step.cuh"
+// Candidates form groups of 16, and groups form bundles; each has the key of its best candidate.
+// The best k candidates lie in the best k groups, and those in the best k bundles. So many blocks
+// find these keys in one pass over memory, and the last of them to end walks down: bundles, groups,
+// candidates. The members of a group or bundle lie far apart, since high scores cluster: that way
+// few keys beyond k reach the floor that the bundles have set.
+#include "cuda/kernels/shortlist.cuh"
 #include "math/selection.h"
 
 namespace {
 
-constexpr int kThreads = 512;
-constexpr int kFanBits = 4;
-constexpr int kFan = 1 << kFanBits;
-constexpr int kMaxLevels = 7;
-constexpr int kDigitBits = 11;
-constexpr int kBins = 1 << kDigitBits;
-constexpr int kFewKeys = 12, kManyKeys = 32; // that a thread holds, in the two kernels
-constexpr int kLeavesPerWarp = 32 * kFan;
-static_assert(kBins == 4 * kThreads, "a thread scans four bins");
+constexpr int kGroupQuads = 4;                        // a quad is four neighbouring candidates
+constexpr int kFewThreads = 512, kManyThreads = 1024; // also the most that can be kept
+constexpr int kLongestDirectLine = 3072;              // it needs no groups
 
-using Key = uint64_t; // 0: none
-
-// Level 0 is the candidates. A line's scratch is a count of ended blocks, and then the other
-// levels.
-struct Tree {
-    int32_t top, counts[kMaxLevels], starts[kMaxLevels], keys;
-};
-
+// Quad q is in group q % groups, and group g in bundle g % bundles. A span is 32 bundles.
 struct Selection {
     LiveOperation step;
     tc_selection size;
-    Tree tree;
+    Divisor groups, bundles;
+    int32_t spans;
     Key *scratch;
     Divisor run, fields; // candidates that are neighbours in memory; outputs of one that is kept
-    int32_t run_stride, index_bits;
+    int32_t run_stride;
     bool vector_loads;
 };
 
-// The leaves of a node are four quads that lie a warp apart, so that a warp's loads are contiguous.
-__device__ __forceinline__ int child_of(int level, uint32_t node, uint32_t child) {
-    if (level > 1)
-        return node * kFan + child;
-    return node / 32 * kLeavesPerWarp + child / 4 * 128 + node % 32 * 4 + child % 4;
+// A line's scratch is a count of ended blocks, the bundles' keys, and their groups' keys.
+__host__ __device__ size_t scratch_keys(int spans, int threads) {
+    return spans ? 2 + static_cast<size_t>(spans) * (32 + threads) : 0;
 }
 
-// The node of a level above the leaves under which a key's candidate lies.
-__device__ __forceinline__ int node_of(int level, Key key) {
-    const uint32_t candidate = tc_key_candidate(key);
-    return (candidate / kLeavesPerWarp * 32 + candidate % 128 / 4) >> kFanBits * (level - 1);
-}
-
-struct Line {
+// The usual kernel knows that its tensors are FP32; with no branch between them, loads overlap.
+template <int kThreads> struct Line {
+    static constexpr bool kFloats = kThreads == kFewThreads;
+    static constexpr int kBundleGroups = kThreads / 32;
     const Selection &job;
     const tc_tensor &input;
-    int64_t start;
-    Key *scratch;
+    const int64_t start;
+    Key *const scratch, *const bundle_keys, *const group_keys;
 
     __device__ explicit Line(const Selection &job)
         : job(job), input(job.step.operation.inputs[0]),
           start(tc_candidate_index(&job.step.operation, blockIdx.z, blockIdx.y, 0)),
-          scratch(job.scratch + (size_t{blockIdx.z} * gridDim.y + blockIdx.y) * job.tree.keys) {
+          scratch(job.scratch +
+                  (blockIdx.z * gridDim.y + blockIdx.y) * scratch_keys(job.spans, kThreads)),
+          bundle_keys(scratch + 2), group_keys(bundle_keys + job.bundles.value) {
     }
 
     __device__ __forceinline__ int64_t index_of(uint32_t candidate) const {
-        const int offset = job.run.take(candidate) * static_cast<int>(tc_last_stride(&input));
+        const int offset =
+            job.run.take(candidate) * (kFloats ? 1 : static_cast<int>(tc_last_stride(&input)));
         return start + (static_cast<int>(candidate) * job.run_stride + offset);
     }
 
-    // Other blocks wrote the nodes, so they are read past L1.
-    __device__ __forceinline__ Key key(int level, int node) const {
-        if (node >= job.tree.counts[level])
-            return 0;
-        if (level > 0)
-            return __ldcg(scratch + job.tree.starts[level] + node);
-        return tc_selection_key(tc_element_order(&input, index_of(node)), node);
+    __device__ __forceinline__ const float *floats(int64_t index) const {
+        return static_cast<const float *>(input.data) + index;
     }
 
-    // As `key`, for many nodes at once: with no branch between them, the loads overlap.
-    template <int kKeys>
-    __device__ __forceinline__ void load_keys(int level, const int (&nodes)[kKeys],
-                                              Key (&keys)[kKeys]) const {
-        const auto load_all = [&](auto load) {
+    // The bits of the quads' values, or for other types their orders. Beyond the end they repeat.
+    template <int kQuads>
+    __device__ __forceinline__ void load(const int (&quads)[kQuads], uint4 (&bits)[kQuads]) const {
+        if (kFloats && job.vector_loads) {
 #pragma unroll
-            for (int i = 0; i < kKeys; i++) {
-                const Key loaded = load(min(nodes[i], job.tree.counts[level] - 1));
-                keys[i] = nodes[i] < job.tree.counts[level] ? loaded : 0;
+            for (int i = 0; i < kQuads; i++)
+                bits[i] = *reinterpret_cast<const uint4 *>(
+                    floats(index_of(min(4 * quads[i], job.size.candidates - 4))));
+            return;
+        }
+#pragma unroll
+        for (int i = 0; i < 4 * kQuads; i++) {
+            const int64_t index = index_of(min(4 * quads[i / 4] + i % 4, job.size.candidates - 1));
+            (&bits[i / 4].x)[i % 4] =
+                kFloats ? __float_as_uint(*floats(index)) : tc_element_order(&input, index);
+        }
+    }
+
+    // As tc_float_order: adding zero makes -0 positive, and every NaN the largest pattern.
+    static __device__ __forceinline__ uint32_t order_of(uint32_t bits) {
+        const int32_t tidy = __float_as_int(__fadd_rn(__uint_as_float(bits), 0.0f));
+        return kFloats ? tidy ^ (tidy >> 31 | 0x80000000u) : bits;
+    }
+
+    __device__ __forceinline__ Key key_of(uint32_t order, int candidate) const {
+        return candidate < job.size.candidates ? tc_selection_key(order, candidate) : 0;
+    }
+
+    __device__ __forceinline__ void load_group(int group, uint4 (&bits)[kGroupQuads]) const {
+        int quads[kGroupQuads];
+#pragma unroll
+        for (int i = 0; i < kGroupQuads; i++)
+            quads[i] = group + i * job.groups.value;
+        load(quads, bits);
+    }
+
+    __device__ __forceinline__ Key group_key(int group, const uint4 (&bits)[kGroupQuads]) const {
+        uint32_t best = 0;
+        int best_member = 0;
+#pragma unroll
+        for (int i = 0; i < 4 * kGroupQuads; i++) {
+            const uint32_t order = order_of((&bits[i / 4].x)[i % 4]);
+            const int left = job.size.candidates - 4 * (group + i / 4 * job.groups.value);
+            if (order > best && i % 4 < left) {
+                best = order;
+                best_member = i;
             }
-        };
-        if (level > 0)
-            load_all([&](int node) { return __ldcg(scratch + job.tree.starts[level] + node); });
-        else if (input.layout.type == TC_F32)
-            load_all([&](int node) {
-                const float value = static_cast<const float *>(input.data)[index_of(node)];
-                return tc_selection_key(tc_float_order(value), node);
-            });
-        else
-            load_all([&](int node) { return key(0, node); });
-    }
-
-    __device__ Key largest_child(int level, int node) const {
-        Key largest = 0;
-#pragma unroll 4
-        for (int child = 0; child < kFan; child++)
-            largest = max(largest, key(level - 1, child_of(level, node, child)));
-        return largest;
-    }
-
-    __device__ __forceinline__ float4 load_quad(int candidate) const {
-        const int64_t index = index_of(min(candidate, job.size.candidates - 4));
-        if (input.layout.type == TC_F32)
-            return *reinterpret_cast<const float4 *>(static_cast<const float *>(input.data) +
-                                                     index);
-        const uint2 bits = *reinterpret_cast<const uint2 *>(halves_at(input, index));
-        const float2 low = unpack_halves(bits.x), high = unpack_halves(bits.y);
-        return {low.x, low.y, high.x, high.y};
-    }
-
-    __device__ __forceinline__ Key largest_leaf(int node) const {
-        float4 quads[kFan / 4];
-#pragma unroll
-        for (int i = 0; i < kFan / 4; i++)
-            quads[i] = load_quad(child_of(1, node, 4 * i));
-        Key largest = 0;
-#pragma unroll
-        for (int i = 0; i < kFan; i++) {
-            const int candidate = child_of(1, node, i);
-            if (candidate < job.size.candidates)
-                largest = max(
-                    largest, tc_selection_key(tc_float_order((&quads[i / 4].x)[i % 4]), candidate));
         }
-        return largest;
+        return key_of(best, 4 * (group + best_member / 4 * job.groups.value) + best_member % 4);
     }
 
-    __device__ void store(int level, int node, Key key) const {
-        if (level <= job.tree.top && node < job.tree.counts[level])
-            scratch[job.tree.starts[level] + node] = key;
-    }
-};
-
-// Builds this block's share of the tree. True in the block that ends last, once the tree is whole.
-__device__ __forceinline__ bool build_tree(const Line &line) {
-    const Tree &tree = line.job.tree;
-    for (int node = blockIdx.x * kThreads + threadIdx.x; node < tree.counts[1];
-         node += gridDim.x * kThreads) {
-        Key key = line.job.vector_loads ? line.largest_leaf(node) : line.largest_child(1, node);
-        line.store(1, node, key);
-#pragma unroll
-        for (int distance = 1; distance < kFan; distance *= 2)
-            key = max(key, __shfl_xor_sync(kWholeWarp, key, distance));
-        if (node % kFan == 0)
-            line.store(2, node / kFan, key);
-    }
-    __syncthreads();
-    bool is_last = false;
-    if (threadIdx.x == 0) {
-        __threadfence();
-        // atomicInc wraps to zero, ready for the next launch.
-        is_last =
-            atomicInc(reinterpret_cast<unsigned *>(line.scratch), gridDim.x - 1) == gridDim.x - 1;
-        __threadfence();
-    }
-    if (!__syncthreads_or(is_last))
-        return false;
-    for (int level = 3; level <= tree.top; level++) {
-        for (int upper = threadIdx.x; upper < tree.counts[level]; upper += kThreads)
-            line.store(level, upper, line.largest_child(level, upper));
-        __syncthreads();
-    }
-    return true;
-}
-
-__device__ __forceinline__ int inclusive_sum(int value) {
-#pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        const int lower = __shfl_up_sync(kWholeWarp, value, distance);
-        value += static_cast<int>(threadIdx.x % 32) >= distance ? lower : 0;
-    }
-    return value;
-}
-
-// A bitonic sort across the lanes, largest first.
-__device__ __forceinline__ Key sorted_in_warp(Key key) {
-    const int lane = threadIdx.x % 32;
-#pragma unroll
-    for (int run = 2; run <= 32; run *= 2)
-#pragma unroll
-        for (int distance = run / 2; distance > 0; distance /= 2) {
-            const Key other = __shfl_xor_sync(kWholeWarp, key, distance);
-            const bool keeps_larger = ((lane & distance) == 0) == ((lane & run) == 0);
-            key = (other > key) == keeps_larger ? other : key;
-        }
-    return key;
-}
-
-__device__ __forceinline__ int larger_in_run(const Key *run, Key key) {
-    int count = 0;
-#pragma unroll
-    for (int step = 16; step > 0; step /= 2)
-        count += run[count + step - 1] > key ? step : 0;
-    return count + (run[count] > key);
-}
-
-template <int kKeys> struct Shortlist {
-    static constexpr int kMost = kKeys * kThreads / kFan;
-    uint4 histogram[kThreads]; // from the highest digit down; zero between passes
-    Key keys[kMost];
-    int ranking[kMost];
-    int warp_totals[kThreads / 32];
-    int digit, above, within, count;
-
-    // Finds the digit that holds the wanted-th largest key, or the smallest key if there are fewer.
-    __device__ __forceinline__ void scan(int wanted) {
-        const uint4 bins = histogram[threadIdx.x];
-        histogram[threadIdx.x] = {};
-        const int own = bins.x + bins.y + bins.z + bins.w, lane = threadIdx.x % 32;
-        int before = inclusive_sum(own) - own;
-        if (lane == 31)
-            warp_totals[threadIdx.x / 32] = before + own;
-        __syncthreads();
-        const int total = lane < kThreads / 32 ? warp_totals[lane] : 0,
-                  totals = inclusive_sum(total);
-        before += __shfl_sync(kWholeWarp, totals - total, threadIdx.x / 32);
-        wanted = min(wanted, __shfl_sync(kWholeWarp, totals, 31));
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const int size = (&bins.x)[i];
-            if (before < wanted && wanted <= before + size) {
-                digit = kBins - 1 - (4 * threadIdx.x + i);
-                above = before;
-                within = size;
-            }
-            before += size;
-        }
-        __syncthreads();
-    }
-
-    // A key that the best `kept` reach, and at most kMost do.
-    __device__ __forceinline__ Key threshold(const Key (&held)[kKeys], int kept, int index_bits) {
-        Key low = 1, high = ~Key{0}; // the range that holds the kept-th key
-        for (int open_bits = 64, taken = 0;;) {
-            const int shift = max(open_bits - kDigitBits, open_bits > 32 ? 32 : 0);
-            const uint32_t mask = (1u << (open_bits - shift)) - 1;
-#pragma unroll
-            for (const Key key : held)
-                if (key >= low && key <= high)
-                    atomicAdd(&histogram[0].x +
-                                  (kBins - 1 - (static_cast<uint32_t>(key >> shift) & mask)),
-                              1u);
+    // A warp reads one group of each of a span's bundles, and `exchange` regroups them by bundle.
+    __device__ __forceinline__ void summarise(Key *exchange) const {
+        const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+        int group = warp * job.bundles.value + blockIdx.x * 32 + lane;
+        uint4 bits[kGroupQuads];
+        load_group(group, bits);
+        for (int span = blockIdx.x; span < job.spans; span += gridDim.x) {
+            exchange[lane * (kBundleGroups + 1) + warp] = group_key(group, bits);
+            group += gridDim.x * 32;
+            if (span + gridDim.x < job.spans)
+                load_group(group, bits);
             __syncthreads();
-            scan(kept - taken);
-            high ^= Key{mask ^ static_cast<uint32_t>(digit)} << shift;
-            low = max(high >> shift << shift, Key{1});
-            taken += above;
-            if (taken + within <= kMost)
-                return low;
-            open_bits = shift == 32 ? index_bits : shift; // the bits between are ones in every key
+            Key key = exchange[threadIdx.x + threadIdx.x / kBundleGroups];
+            group_keys[span * kThreads + threadIdx.x] = key;
+#pragma unroll
+            for (int distance = 1; distance < kBundleGroups; distance *= 2)
+                key = max(key, __shfl_xor_sync(kWholeWarp, key, distance));
+            if (threadIdx.x % kBundleGroups == 0)
+                bundle_keys[span * 32 + threadIdx.x / kBundleGroups] = key;
+            __syncthreads();
         }
     }
 
-    // Replaces the list, which is of the level above, by the best nodes of `level`.
-    __device__ __forceinline__ void descend(const Line &line, int level) {
-        const bool is_top = level == line.job.tree.top;
-        const uint32_t offered = is_top ? line.job.tree.counts[level] : count * kFan;
-        Key held[kKeys];
-        int nodes[kKeys];
-#pragma unroll
-        for (int i = 0; i < kKeys; i++) {
-            const uint32_t slot = i * kThreads + threadIdx.x;
-            const int child =
-                child_of(level + 1, node_of(level + 1, keys[slot / kFan]), slot % kFan);
-            nodes[i] = slot >= offered ? INT32_MAX : is_top ? slot : child;
-        }
-        line.load_keys(level, nodes, held);
-        __syncthreads();
+    // The count wraps to zero, ready for the next launch.
+    __device__ __forceinline__ bool is_last_block() const {
+        uint32_t ended = UINT32_MAX;
         if (threadIdx.x == 0)
-            count = 0;
-        const Key least = threshold(held, line.job.size.kept, line.job.index_bits);
-        int chosen = 0;
-#pragma unroll
-        for (const Key key : held)
-            chosen += key >= least;
-        int slot = reserve(chosen);
-#pragma unroll
-        for (const Key key : held)
-            if (key >= least)
-                keys[slot++] = key;
-        __syncthreads();
-    }
-
-    // The first of this thread's slots in the list.
-    __device__ __forceinline__ int reserve(int slots) {
-        const int end = inclusive_sum(slots);
-        const int base = threadIdx.x % 32 == 31 ? atomicAdd(&count, end) : 0;
-        return __shfl_sync(kWholeWarp, base, 31) + end - slots;
-    }
-
-    // Puts the candidates into `ranking`, best first. Each warp sorts runs of 32 keys, and a key's
-    // rank is then the sum of its places in all the runs.
-    __device__ __forceinline__ void sort() {
-        const int size = tc_round_up(count, 32);
-        for (int i = threadIdx.x; i < kMost; i += kThreads)
-            keys[i] = sorted_in_warp(i < count ? keys[i] : 0);
-        __syncthreads();
-        for (int i = threadIdx.x; i < size; i += kThreads) {
-            const Key key = keys[i];
-            int rank = 0;
-#pragma unroll 12
-            for (int run = 0; run < kMost; run += 32)
-                rank += larger_in_run(keys + run, key);
-            if (key)
-                ranking[rank] = tc_key_candidate(key);
-        }
-        __syncthreads();
+            asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                         : "=r"(ended)
+                         : "l"(scratch), "r"(gridDim.x - 1)
+                         : "memory");
+        return __syncthreads_or(ended == gridDim.x - 1);
     }
 };
 
-__device__ __forceinline__ void write_rows(const Selection &job, const int *ranking) {
+// The last block's way down. `parents` are the bundles or groups that the level above has chosen.
+template <int kThreads> struct Descent {
+    const Line<kThreads> &line;
+    Shortlist<kThreads> &list;
+    int *parents, parent_count = 0;
+    Key floor = 1;
+
+    // Offers kPairs pairs of keys a thread at a time. Other blocks wrote them, so they bypass L1.
+    template <int kPairs, typename Locate>
+    __device__ __forceinline__ void offer_pairs(int count, Locate locate) {
+        for (int done = 0; done < count; done += kPairs * kThreads) {
+            Key keys[2 * kPairs];
+#pragma unroll
+            for (int i = 0; i < kPairs; i++) {
+                const uint32_t item = done + i * kThreads + threadIdx.x;
+                const ulonglong2 pair =
+                    item < count ? __ldcg(reinterpret_cast<const ulonglong2 *>(locate(item)))
+                                 : ulonglong2{};
+                keys[2 * i] = pair.x;
+                keys[2 * i + 1] = pair.y;
+            }
+            list.append(keys, floor);
+        }
+    }
+
+    __device__ __forceinline__ void offer_bundles() {
+        offer_pairs<3>(line.job.bundles.value / 2,
+                       [&](uint32_t item) { return line.bundle_keys + 2 * item; });
+    }
+
+    __device__ __forceinline__ void offer_groups() {
+        constexpr int kPairs = Line<kThreads>::kBundleGroups / 2;
+        offer_pairs<5>(parent_count * kPairs, [&](uint32_t item) {
+            return line.group_keys + 2 * (parents[item / kPairs] * kPairs + item % kPairs);
+        });
+    }
+
+    // Those of the chosen groups, or all of a short line.
+    __device__ __forceinline__ void offer_candidates() {
+        constexpr int kQuads = 3;
+        const Selection &job = line.job;
+        const int all = tc_ceil_div(job.size.candidates, 4),
+                  count = job.spans ? parent_count * kGroupQuads : all;
+        for (int done = 0; done < count; done += kQuads * kThreads) {
+            int quads[kQuads];
+#pragma unroll
+            for (int i = 0; i < kQuads; i++) {
+                const uint32_t item = done + i * kThreads + threadIdx.x;
+                quads[i] = item >= count ? all
+                           : !job.spans  ? item
+                                         : parents[item / kGroupQuads] +
+                                              item % kGroupQuads * job.groups.value;
+            }
+            uint4 bits[kQuads];
+            line.load(quads, bits);
+            Key keys[4 * kQuads];
+#pragma unroll
+            for (int i = 0; i < 4 * kQuads; i++)
+                keys[i] =
+                    line.key_of(line.order_of((&bits[i / 4].x)[i % 4]), 4 * quads[i / 4] + i % 4);
+            list.append(keys, floor);
+        }
+    }
+
+    // One loop, so that the list's code is fetched once.
+    __device__ __forceinline__ void run() {
+        enum {
+            kBundles,
+            kGroups,
+            kCandidates
+        };
+#pragma unroll 1
+        for (int level = line.job.spans ? kBundles : kCandidates; level <= kCandidates; level++) {
+            list.fill(line.job.size.kept, floor, [&] {
+                level == kBundles  ? offer_bundles()
+                : level == kGroups ? offer_groups()
+                                   : offer_candidates();
+            });
+            parent_count = list.count;
+            uint32_t quad = static_cast<uint32_t>(tc_key_candidate(list.keys[threadIdx.x])) / 4;
+            parents[threadIdx.x] =
+                (level == kBundles ? line.job.bundles : line.job.groups).take(quad);
+        }
+        list.sort();
+    }
+};
+
+__device__ __forceinline__ void write_float_rows(const Selection &job, const Key *best) {
     constexpr int kAtOnce = 4; // loads in flight
     const tc_tensor &input = job.step.operation.inputs[0], &output = job.step.operation.outputs[0];
+    const float *from = static_cast<float *>(input.data) + blockIdx.z * input.sample_stride;
+    float *to = static_cast<float *>(output.data) + blockIdx.z * output.sample_stride;
     const uint32_t items = job.size.kept * job.fields.value;
-    for (uint32_t first = threadIdx.x; first < items; first += kAtOnce * kThreads) {
+    for (uint32_t first = threadIdx.x; first < items; first += kAtOnce * blockDim.x) {
         float values[kAtOnce];
+        int targets[kAtOnce];
 #pragma unroll
         for (int i = 0; i < kAtOnce; i++) {
-            uint32_t rank = min(first + i * kThreads, items - 1);
+            uint32_t rank = min(first + i * blockDim.x, items - 1);
             const int field = job.fields.take(rank);
-            uint32_t anchor = ranking[rank];
+            uint32_t anchor = tc_key_candidate(best[rank]);
             const int label = job.run.take(anchor),
                       column = tc_best_row_column(field, label, job.run.value);
-            values[i] = label;
-            if (column >= 0)
-                values[i] = tc_load(&input, tc_cell_index(&input, blockIdx.z, anchor, column));
+            values[i] =
+                column < 0 ? label : from[static_cast<int>(anchor) * job.run_stride + column];
+            targets[i] = rank * output.layout.strides[0] + field * output.layout.strides[1];
         }
 #pragma unroll
-        for (int i = 0; i < kAtOnce; i++) {
-            uint32_t rank = first + i * kThreads;
-            const int field = job.fields.take(rank);
-            if (first + i * kThreads < items)
-                tc_store(&output, tc_cell_index(&output, blockIdx.z, rank, field), values[i]);
-        }
+        for (int i = 0; i < kAtOnce; i++)
+            if (first + i * blockDim.x < items)
+                to[targets[i]] = values[i];
     }
 }
 
-template <int kKeys>
-__global__ void __launch_bounds__(kThreads, kKeys == kFewKeys ? 2 : 1)
+template <int kThreads>
+__global__ void __launch_bounds__(kThreads, kManyThreads / kThreads)
     select_best(const __grid_constant__ Selection job) {
-    __shared__ Shortlist<kKeys> list;
-    list.histogram[threadIdx.x] = {};
-    const Line line(job);
-    if (!begin_sample(job.step.live) || (job.tree.top > 0 && !build_tree(line)))
+    __shared__ Shortlist<kThreads> list;
+    __shared__ int parents[kThreads];
+    list.initialise();
+    const Line<kThreads> line(job);
+    if (!begin_sample(job.step.live))
         return;
-    for (int level = job.tree.top; level >= 0; level--)
-        list.descend(line, level);
-    list.sort();
-    if (job.step.operation.kind == TC_STEP_BEST_ROWS)
-        return write_rows(job, list.ranking);
-    for (int rank = threadIdx.x; rank < job.size.kept; rank += kThreads)
-        tc_selection_write(&job.step.operation, blockIdx.z, blockIdx.y, rank, list.ranking[rank],
-                           0);
+    if (job.spans) {
+        line.summarise(list.keys);
+        if (!line.is_last_block())
+            return;
+    }
+    Descent<kThreads>{line, list, parents}.run();
+    if (line.kFloats && job.step.operation.kind == TC_STEP_BEST_ROWS)
+        return write_float_rows(job, list.keys);
+    for (uint32_t item = threadIdx.x; item < job.size.kept * job.fields.value; item += kThreads) {
+        uint32_t rank = item;
+        const int field = job.fields.take(rank);
+        tc_selection_write(&job.step.operation, blockIdx.z, blockIdx.y, rank,
+                           tc_key_candidate(list.keys[rank]), field);
+    }
 }
 
 // 0 if the step is not one for these kernels.
-int keys_per_thread(const tc_operation &operation) {
+int threads_for(const tc_operation &operation) {
     if (operation.kind != TC_STEP_TOP_K && operation.kind != TC_STEP_BEST_ROWS)
         return 0;
     const tc_selection size = tc_selection_of(&operation);
     if (size.lines > UINT16_MAX || size.candidates > 1 << 30 || size.kept < 1 ||
-        size.kept > tc_min(size.candidates, Shortlist<kManyKeys>::kMost))
+        size.kept > tc_min(size.candidates, kManyThreads))
         return 0;
-    return size.kept <= Shortlist<kFewKeys>::kMost ? kFewKeys : kManyKeys;
+    const bool is_usual = size.kept <= kFewThreads && tc_last_stride(&operation.inputs[0]) == 1 &&
+                          operation.inputs[0].layout.type == TC_F32 &&
+                          operation.outputs[0].layout.type == TC_F32;
+    return is_usual ? kFewThreads : kManyThreads;
 }
 
-Tree tree_of(const tc_operation &operation) {
-    Tree tree = {0, {tc_selection_of(&operation).candidates}, {}, 2};
-    while (tree.counts[tree.top] > keys_per_thread(operation) * kThreads) {
-        const int below = tree.counts[tree.top++];
-        tree.counts[tree.top] = tc_round_up(tc_ceil_div(below, kFan), tree.top == 1 ? 32 : 1);
-        tree.starts[tree.top] = tree.keys;
-        tree.keys += tc_round_up(tree.counts[tree.top], 2);
-    }
-    return tree;
+int spans_for(const tc_selection &size, int threads) {
+    return size.candidates > kLongestDirectLine
+               ? tc_ceil_div(size.candidates, 4 * kGroupQuads * threads)
+               : 0;
 }
 
 } // namespace
@@ -388,33 +309,35 @@ size_t tc_step_scratch_bytes(const tc_step *step) {
     tc_operation operation = {step->kind, step->as};
     operation.inputs[0].layout = step->inputs[0].layout;
     operation.outputs[0].layout = step->outputs[0].layout;
-    if (!keys_per_thread(operation) || tree_of(operation).top == 0)
+    const int threads = threads_for(operation);
+    if (!threads)
         return 0;
-    return sizeof(Key) * tree_of(operation).keys * tc_selection_of(&operation).lines;
+    const tc_selection size = tc_selection_of(&operation);
+    return sizeof(Key) * scratch_keys(spans_for(size, threads), threads) * size.lines;
 }
 
 bool tc_describe_selection(const tc_bound_step *bound, tc_launch *launch) {
     Selection job = {live_operation(bound)};
     const tc_operation &operation = job.step.operation;
-    const tc_tensor &input = operation.inputs[0];
-    const int keys = keys_per_thread(operation);
-    if (!keys || (!bound->scratch && tc_step_scratch_bytes(bound->step)))
+    const int threads = threads_for(operation);
+    if (!threads || (!bound->scratch && tc_step_scratch_bytes(bound->step)))
         return false;
     const bool is_top_k = operation.kind == TC_STEP_TOP_K;
     job.size = tc_selection_of(&operation);
-    job.tree = tree_of(operation);
+    job.spans = spans_for(job.size, threads);
+    job.groups = Divisor(job.spans * threads);
+    job.bundles = Divisor(job.spans * 32);
     job.scratch = static_cast<Key *>(bound->scratch);
     job.run = Divisor(is_top_k ? job.size.candidates : operation.as.best_rows_class_count);
     job.fields = Divisor(tc_selection_fields(&operation));
-    job.run_stride = is_top_k ? 0 : input.layout.strides[0];
-    job.index_bits = Divisor(job.size.candidates).shift;
-    job.vector_loads =
-        !tc_is_integer(&input) && has_aligned_lines(input, 4) && job.run.value % 4 == 0;
-    const auto kernel = keys == kFewKeys ? select_best<kFewKeys> : select_best<kManyKeys>;
-    const uint32_t spans = blocks_for(job.tree.counts[1], kThreads);
-    const int resident = resident_blocks(bound->device, kernel, kThreads, 0);
-    const uint32_t rounds = blocks_for(spans, tc_max(resident / job.size.lines / bound->batch, 1));
+    job.run_stride = is_top_k ? 0 : operation.inputs[0].layout.strides[0];
+    job.vector_loads = has_aligned_lines(operation.inputs[0], 4) && job.run.value % 4 == 0;
+    const auto kernel =
+        threads == kFewThreads ? select_best<kFewThreads> : select_best<kManyThreads>;
+    const int resident = resident_blocks(bound->device, kernel, threads, 0);
+    const uint32_t rounds =
+        blocks_for(job.spans, tc_max(resident / job.size.lines / bound->batch, 1));
     describe(launch, "selection", kernel, job,
-             dim3(blocks_for(spans, rounds), job.size.lines, bound->batch), kThreads);
+             dim3(blocks_for(job.spans, rounds), job.size.lines, bound->batch), threads);
     return true;
 }
