@@ -26,6 +26,46 @@ static bool hold(tc_crops *crops, void *storage) {
     return true;
 }
 
+/* An object that several models found may get results from the crop models of each. */
+static bool add_top(tc_crops *crops, tiercel_object *object, const tc_findings *read) {
+    tiercel_class_score *top = read->top;
+    if (read->top_count == 0)
+        return true;
+    if (object->top_count > 0) {
+        if (!hold(crops, top = tc_malloc(object->top_count + read->top_count, sizeof *top)))
+            return false;
+        memcpy(top, object->top, object->top_count * sizeof *top);
+        memcpy(top + object->top_count, read->top, read->top_count * sizeof *top);
+    }
+    object->top = top;
+    object->top_count += read->top_count;
+    return true;
+}
+
+/* The last `count` parents are the new children. The old ones' own crops have been run. */
+static bool add_children(tc_crops *crops, tiercel_object *object, size_t count) {
+    if (count == 0)
+        return true;
+    const size_t total = object->child_count + count;
+    tiercel_object *joined = tc_malloc(total, sizeof *joined);
+    if (!hold(crops, joined))
+        return false;
+    tc_parent *added = crops->parents + crops->parent_count - count;
+    for (size_t old = 0, fresh = 0; old + fresh < total;) {
+        tiercel_object *place = &joined[old + fresh];
+        if (fresh == count || (old < object->child_count &&
+                               object->children[old].score >= added[fresh].object->score)) {
+            *place = object->children[old++];
+        } else {
+            *place = *added[fresh].object;
+            added[fresh++].object = place;
+        }
+    }
+    object->children = joined;
+    object->child_count = total;
+    return true;
+}
+
 static tiercel_status attach(tc_crops *crops, tc_reader *reader, const tc_round *round,
                              int32_t subject, tc_parent parent, tiercel_error *error) {
     tc_findings read;
@@ -37,15 +77,11 @@ static tiercel_status attach(tc_crops *crops, tc_reader *reader, const tc_round 
     if (!hold(crops, read.storage))
         return tc_out_of_memory(error);
     parent.findings->truncated |= read.truncated;
-    if (read.top_count > 0 && parent.object->top_count == 0) {
-        parent.object->top = read.top;
-        parent.object->top_count = read.top_count;
-    }
-    if (parent.object->child_count > 0)
-        return TIERCEL_OK;
-    parent.object->children = read.objects;
-    parent.object->child_count = read.object_count;
-    return tc_crops_add(crops, reader, &read, parent.frame, parent.findings, error);
+    TC_TRY(tc_crops_add(crops, reader, &read, parent.frame, parent.findings, error));
+    if (!add_top(crops, parent.object, &read) ||
+        !add_children(crops, parent.object, read.object_count))
+        return tc_out_of_memory(error);
+    return TIERCEL_OK;
 }
 
 static tiercel_status run_chosen(tc_crops *crops, tc_round *round, tc_reader *reader,

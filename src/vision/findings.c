@@ -55,7 +55,7 @@ static tiercel_status check_report(const tc_runner *runner, const tc_pass_report
     if (report->not_finite)
         return tc_fail(error, TIERCEL_ERROR_NUMERIC, "model %d gave NaN or infinity; %s",
                        runner->index,
-                       runner->precision == TC_F16
+                       runner->sizes.precision == TC_F16
                            ? "its values may be too large for FP16, so try --precision fp32"
                            : "this is already --precision fp32, so check its weights and export");
     if (report->unknown_class)

@@ -54,7 +54,8 @@ static tiercel_status plan_subject(tc_part *part, const tc_subject *subject, tie
         const tc_fitting fitting =
             tc_fit_view(part->runner->use.model, pass->view.width, pass->view.height);
         pass->target = fitting.target;
-        TC_TRY(tc_runner_size(part->runner, fitting.width, fitting.height, &pass->size, error));
+        TC_TRY(
+            tc_sizes_find(&part->runner->sizes, fitting.width, fitting.height, &pass->size, error));
     }
     return TIERCEL_OK;
 }
@@ -158,7 +159,7 @@ static tiercel_status make_room(tc_part *part, tiercel_error *error) {
 
 static void stage_pass(tc_part *part, const tc_planned_pass *planned) {
     const tc_runner *runner = part->runner;
-    const tc_input_size *size = &runner->sizes[planned->size];
+    const tc_input_size *size = &runner->sizes.items[planned->size];
     const tc_rect view = planned->view;
     tc_pass *pass = &part->staged.passes[planned->place];
     *pass = (tc_pass){

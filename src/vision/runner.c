@@ -3,40 +3,11 @@
 #include "base/alloc.h"
 #include "vision/outputs.h"
 
-#define SPARE_SAMPLES 2
 #define PATIENCE 8 /* batches of another size before a lane changes over to it */
 
-tiercel_status tc_runner_size(tc_runner *runner, int32_t width, int32_t height, int32_t *index,
-                              tiercel_error *error) {
-    for (*index = 0; (size_t)*index < runner->size_count; ++*index)
-        if (runner->sizes[*index].input[0] == width && runner->sizes[*index].input[1] == height)
-            return TIERCEL_OK;
-    if (!tc_reserve(&runner->sizes, &runner->size_capacity, runner->size_count + 1,
-                    sizeof *runner->sizes))
-        return tc_out_of_memory(error);
-    const tc_model *model = runner->use.model;
-    tc_input_size size = {.input = {width, height}};
-    TC_TRY(runner->engine.compile(&size.plan, model, width, height, runner->precision, runner->head,
-                                  error));
-    const tiercel_status status = tc_check_outputs(model, size.plan, error);
-    if (status != TIERCEL_OK) {
-        runner->engine.free_plan(size.plan);
-        return status;
-    }
-    if (model->task == TC_TASK_SEGMENT) {
-        tc_predictions shapes;
-        tc_find_predictions(&shapes, model, size.plan, NULL);
-        size.prototypes[0] = shapes.prototypes.layout.dims[TC_X];
-        size.prototypes[1] = shapes.prototypes.layout.dims[TC_Y];
-    }
-    runner->sizes[runner->size_count++] = size;
-    return TIERCEL_OK;
-}
-
-/* As many pixels as 32 passes at 640x640 fill any GPU, if the arenas fit a quarter of its memory.
- */
+/* The pixels of 32 passes at 640x640 fill any GPU. Arenas get at most a quarter of its memory. */
 static int32_t choose_batch(const tc_runner *runner, int32_t model_count) {
-    const tc_input_size *size = &runner->sizes[0];
+    const tc_input_size *size = &runner->sizes.items[0];
     if (!runner->device->is_gpu)
         return 1;
     const double by_pixels = 32.0 * 640 * 640 / size->input[0] / size->input[1];
@@ -101,7 +72,7 @@ static size_t carve_scratch(const tc_runner *runner, char *base, tc_detect_job *
 static tiercel_status prepare_detector(tc_runner *runner, const tc_analyzer_options *options,
                                        tiercel_error *error) {
     const tc_model_use *use = &runner->use;
-    const tc_plan *plan = runner->sizes[0].plan;
+    const tc_plan *plan = runner->sizes.items[0].plan;
     tc_detect_job job;
     tc_find_predictions(&job.predictions, use->model, plan, NULL);
     runner->most_anchors = job.predictions.anchor_count;
@@ -127,17 +98,29 @@ static tiercel_status prepare_detector(tc_runner *runner, const tc_analyzer_opti
 
 static tiercel_status open_network(tc_runner *runner, tc_network **network, int32_t size,
                                    int32_t capacity, tiercel_error *error) {
+    tc_sizes *sizes = &runner->sizes;
     tc_network *opened = NULL;
-    TC_TRY(runner->engine.network->open(runner->device, &opened, runner->sizes[size].plan, capacity,
-                                        error));
+    TC_TRY(tc_sizes_load(sizes, size, error));
+    TC_TRY(sizes->engine.network->open(runner->device, &opened, sizes->items[size].plan, capacity,
+                                       error));
     *network = opened;
     return TIERCEL_OK;
 }
 
-static void close_network(tc_runner *runner, tc_network **network) {
-    if (*network)
-        runner->engine.network->close(*network);
-    *network = NULL;
+static tiercel_status fill_lane(tc_runner *runner, tc_lane *lane, int32_t size,
+                                tiercel_error *error) {
+    TC_TRY(open_network(runner, &lane->network, size, runner->batch, error));
+    lane->size = size;
+    runner->sizes.items[size].holders++;
+    return TIERCEL_OK;
+}
+
+static void empty_lane(tc_runner *runner, tc_lane *lane) {
+    if (!lane->network)
+        return;
+    runner->sizes.engine.network->close(lane->network);
+    runner->sizes.items[lane->size].holders--;
+    lane->network = NULL;
 }
 
 tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
@@ -147,22 +130,23 @@ tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
     runner->device = device;
     runner->use = options->models[index];
     runner->use.classes = NULL;
-    runner->engine = runner->use.engine
-                         ? *runner->use.engine
-                         : (tc_model_engine){tc_model_compile, tc_plan_free, device->network};
     runner->index = index;
-    runner->precision = options->precision;
-    runner->head = options->dense ? TC_HEAD_DENSE : TC_HEAD_DEMAND;
+    const tc_model_engine native = {tc_model_compile, tc_plan_free, device->network};
+    runner->sizes = (tc_sizes){.device = device,
+                               .model = model,
+                               .engine = runner->use.engine ? *runner->use.engine : native,
+                               .precision = options->precision,
+                               .head = options->dense ? TC_HEAD_DENSE : TC_HEAD_DEMAND};
     runner->lane_count =
         device->is_gpu && options->slots > 1 && !runner->use.on_crops ? TC_MAX_LANES : 1;
     int32_t size;
-    TC_TRY(tc_runner_size(runner, model->width, model->height, &size, error));
+    TC_TRY(tc_sizes_find(&runner->sizes, model->width, model->height, &size, error));
     runner->batch = options->batch ? options->batch : choose_batch(runner, options->model_count);
     for (int32_t i = 0; i < runner->lane_count; i++) {
         tc_lane *lane = &runner->lanes[i];
         TC_TRY(device->ops->queue_create(device, &lane->queue, error));
         if (!model->adapts)
-            TC_TRY(open_network(runner, &lane->network, size, runner->batch, error));
+            TC_TRY(fill_lane(runner, lane, size, error));
     }
     return tc_runner_classifies(runner) ? TIERCEL_OK : prepare_detector(runner, options, error);
 }
@@ -179,16 +163,11 @@ void tc_runner_close(tc_runner *runner) {
         return;
     tc_runner_drain(runner);
     for (int32_t i = 0; i < runner->lane_count; i++) {
-        close_network(runner, &runner->lanes[i].network);
+        empty_lane(runner, &runner->lanes[i]);
         tc_block_free(&runner->lanes[i].scratch, device);
         device->ops->queue_destroy(device, runner->lanes[i].queue);
     }
-    for (size_t i = 0; i < runner->size_count; i++) {
-        close_network(runner, &runner->sizes[i].spare);
-        device->ops->event_destroy(device, runner->sizes[i].spare_idle);
-        runner->engine.free_plan(runner->sizes[i].plan);
-    }
-    tc_free(runner->sizes);
+    tc_sizes_free(&runner->sizes);
     tc_block_free(&runner->labels, device);
 }
 
@@ -196,17 +175,17 @@ tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t coun
                               tiercel_error *error) {
     tc_lane *lane = *taken = &runner->lanes[runner->next_lane];
     runner->next_lane = (runner->next_lane + 1) % runner->lane_count;
-    if (lane->network && lane->network->plan == runner->sizes[commonest].plan) {
+    if (lane->network && lane->size == commonest) {
         lane->misses = 0;
         return TIERCEL_OK;
     }
-    lane->misses += count > SPARE_SAMPLES ? count : 0;
+    lane->misses += count > TC_SPARE_SAMPLES ? count : 0;
     if (lane->network && lane->misses <= (int64_t)PATIENCE * runner->batch)
         return TIERCEL_OK;
     lane->misses = 0;
     TC_TRY(runner->device->ops->queue_finish(runner->device, lane->queue, error));
-    close_network(runner, &lane->network);
-    return open_network(runner, &lane->network, commonest, runner->batch, error);
+    empty_lane(runner, lane);
+    return fill_lane(runner, lane, commonest, error);
 }
 
 static tiercel_status enqueue_classifier(const tc_runner *runner, tc_queue *queue,
@@ -245,14 +224,14 @@ static tiercel_status enqueue_detector(const tc_runner *runner, const tc_lane *l
     const tc_demand patches = {job.patches, job.patch_counts, job.rule.max_objects};
     TC_TRY(device->vision->select(device, lane->queue, &job, error));
     if (on_demand)
-        TC_TRY(runner->engine.network->run(network, lane->queue, TC_STAGE_ANCHORS, job.count,
-                                           &cells, error));
+        TC_TRY(runner->sizes.engine.network->run(network, lane->queue, TC_STAGE_ANCHORS, job.count,
+                                                 &cells, error));
     TC_TRY(device->vision->detect(device, lane->queue, &job, error));
     if (!job.predictions.prototypes.data)
         return TIERCEL_OK;
     if (on_demand)
-        TC_TRY(runner->engine.network->run(network, lane->queue, TC_STAGE_MASKS, job.count,
-                                           &patches, error));
+        TC_TRY(runner->sizes.engine.network->run(network, lane->queue, TC_STAGE_MASKS, job.count,
+                                                 &patches, error));
     return device->vision->paint(device, lane->queue, &job, error);
 }
 
@@ -273,8 +252,8 @@ static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *la
                                     list->store};
         TC_TRY(device->warp->warp(device, lane->queue, batch.jobs, batch.count, filter, &input,
                                   error));
-        TC_TRY(runner->engine.network->run(network, lane->queue, TC_STAGE_TRUNK, batch.count, NULL,
-                                           error));
+        TC_TRY(runner->sizes.engine.network->run(network, lane->queue, TC_STAGE_TRUNK, batch.count,
+                                                 NULL, error));
         TC_TRY(tc_runner_classifies(runner)
                    ? enqueue_classifier(runner, lane->queue, network, &batch, error)
                    : enqueue_detector(runner, lane, network, &batch, error));
@@ -285,16 +264,17 @@ static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *la
 tiercel_status tc_runner_enqueue(tc_runner *runner, tc_lane *lane, const tc_pass_list *list,
                                  tiercel_error *error) {
     tc_device *device = runner->device;
-    tc_input_size *size = &runner->sizes[list->size];
-    if (lane->network->plan == size->plan)
+    tc_input_size *size = &runner->sizes.items[list->size];
+    if (lane->size == list->size)
         return enqueue_batches(runner, lane, lane->network, list, error);
+    TC_TRY(tc_sizes_load(&runner->sizes, list->size, error));
     if (!size->spare_idle)
         TC_TRY(device->ops->event_create(device, &size->spare_idle, false, error));
     if (size->spare)
         TC_TRY(device->ops->queue_wait(device, lane->queue, size->spare_idle, error));
     else
-        TC_TRY(open_network(runner, &size->spare, list->size, tc_min(SPARE_SAMPLES, runner->batch),
-                            error));
+        TC_TRY(open_network(runner, &size->spare, list->size,
+                            tc_min(TC_SPARE_SAMPLES, runner->batch), error));
     TC_TRY(enqueue_batches(runner, lane, size->spare, list, error));
     return device->ops->event_record(device, size->spare_idle, lane->queue, error);
 }

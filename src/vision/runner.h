@@ -7,40 +7,29 @@
 
 #include "device/vision.h"
 #include "device/warp.h"
-#include "vision/analyzer.h"
 #include "vision/block.h"
+#include "vision/sizes.h"
 
 #define TC_MAX_LANES 2
 
 typedef struct tc_lane {
     tc_queue *queue;
-    tc_network *network; /* for whole batches of one size */
-    int64_t misses;      /* passes by which another size has been the commoner */
+    tc_network *network; /* for whole batches of one size; other sizes run on their spares */
+    int32_t size;
+    int64_t misses; /* passes by which another size has been the commoner */
     tc_block scratch;
 } tc_lane;
-
-/* An input size. Where it is not a lane's, a network for a few samples serves both lanes. */
-typedef struct tc_input_size {
-    int32_t input[2], prototypes[2];
-    tc_plan *plan;
-    tc_network *spare;
-    tc_event *spare_idle;
-} tc_input_size;
 
 typedef struct tc_runner {
     tc_device *device;
     tc_model_use use; /* without its list of classes */
-    tc_model_engine engine;
+    tc_sizes sizes;
     int32_t index, batch;
-    tc_dtype precision;
-    tc_head_mode head;
     tc_detect_rule rule;
     int32_t most_anchors;
     tc_block labels;
     tc_lane lanes[TC_MAX_LANES];
     int32_t lane_count, next_lane;
-    tc_input_size *sizes;
-    size_t size_count, size_capacity;
     tc_store_use needs; /* the most that a store has had to hold, with room to spare */
 } tc_runner;
 
@@ -62,10 +51,6 @@ void tc_runner_close(tc_runner *runner);
 
 /* Waits for its queues, and ignores their errors. */
 void tc_runner_drain(tc_runner *runner);
-
-/* Gives the index into `sizes`, compiling on first sight. */
-tiercel_status tc_runner_size(tc_runner *runner, int32_t width, int32_t height, int32_t *index,
-                              tiercel_error *error);
 
 /* Takes the next lane for passes of which `count` have the commonest size. */
 tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count, tc_lane **taken,

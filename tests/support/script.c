@@ -34,9 +34,9 @@ static void *zeros(size_t count, size_t size) {
 
 script make_script(tc_task task, tc_output_kind output, int32_t width, int32_t height,
                    int32_t classes) {
-    static char texts[SCRIPT_CLASSES][16], *names[SCRIPT_CLASSES];
+    static char texts[SCRIPT_CLASSES][24], *names[SCRIPT_CLASSES];
     for (int32_t i = 0; i < SCRIPT_CLASSES; i++) {
-        snprintf(texts[i], sizeof texts[i], "class%d", i);
+        snprintf(texts[i], sizeof texts[i], "class%u", (unsigned)i);
         names[i] = texts[i];
     }
     const int32_t extras[] = {
@@ -60,8 +60,9 @@ script make_script(tc_task task, tc_output_kind output, int32_t width, int32_t h
 
 static sketch shape_of(const script *script, int32_t width, int32_t height) {
     const tc_model *model = &script->model;
-    sketch shape = {width, height, width * height / 1024 * 21,
-                    model->class_count + model->extra_count, NULL, NULL};
+    sketch shape = {
+        width, height, width * height / 1024 * 21, model->class_count + model->extra_count,
+        NULL,  NULL};
     if (model->task == TC_TASK_CLASSIFY) {
         shape.anchors = 1;
     } else if (script->head) {
@@ -171,7 +172,8 @@ static tiercel_status compile(tc_plan **plan, const tc_model *model, int32_t wid
     made->plan.input = (tc_view){INPUT, 0, {TC_U8, 3, {height, width, 3}, {width * 4, 4, 1}}};
     const size_t size = (size_t)tc_dtype_size(script->type);
     const size_t bytes[] = {(size_t)width * (size_t)height * 4,
-                            (size_t)(script->head ? lay_out_head(made) : lay_out_table(made)) * size,
+                            (size_t)(script->head ? lay_out_head(made) : lay_out_table(made)) *
+                                size,
                             prototype_count(script, &made->shape) * size};
     for (int32_t i = 0; i < BUFFERS; i++) {
         made->buffers[i] = (tc_buffer){made->plan.arena_bytes, tc_align(bytes[i], 16), NULL};
@@ -217,7 +219,8 @@ static void write_image(const tc_network *network, const tc_view *view, int32_t 
     for (int32_t y = rect->y0; image.data && y < rect->y1; y++)
         for (int32_t x = rect->x0; x < rect->x1; x++)
             for (int32_t c = 0; c < dims[TC_C]; c++)
-                tc_store(&image, tc_pixel_index(&image, sample, y, x) + c * view->layout.strides[TC_C],
+                tc_store(&image,
+                         tc_pixel_index(&image, sample, y, x) + c * view->layout.strides[TC_C],
                          values[(y * dims[TC_X] + x) * fields + c]);
 }
 
@@ -229,7 +232,8 @@ static void write_stage(const tc_network *network, tc_stage stage, int32_t sampl
     const tc_model *model = &made->script->model;
     if (stage == TC_STAGE_MASKS) {
         assert_true(!rect || rect->map == TC_PROTOTYPE_MAP);
-        write_image(network, &made->prototypes, sample, rect, drawn->prototypes, model->extra_count);
+        write_image(network, &made->prototypes, sample, rect, drawn->prototypes,
+                    model->extra_count);
         return;
     }
     const float *values = drawn->values;
@@ -315,7 +319,8 @@ static tiercel_status run(tc_network *network, tc_queue *queue, tc_stage stage, 
     return TIERCEL_OK;
 }
 
-static const tc_network_ops network_ops = {.open = open_network, .close = close_network, .run = run};
+static const tc_network_ops network_ops = {
+    .open = open_network, .close = close_network, .run = run};
 const tc_model_engine script_engine = {compile, free_plan, &network_ops};
 
 tc_model_use script_use(const script *script) {
@@ -361,7 +366,8 @@ void analyze_frames(tc_device *device, const tc_analyzer_options *options, tc_fr
     const int32_t batches = tc_ceil_div(count, at_once), slots = tc_max(options->slots, 1);
     for (int32_t i = 0; i < batches + slots; i++) {
         if (i >= slots)
-            assert_ok(tc_analyzer_collect(analyzer, i % slots, findings + (i - slots) * at_once, &error));
+            assert_ok(
+                tc_analyzer_collect(analyzer, i % slots, findings + (i - slots) * at_once, &error));
         if (i < batches)
             assert_ok(tc_analyzer_enqueue(analyzer, i % slots, list + i * at_once,
                                           tc_min(at_once, count - i * at_once), &error));

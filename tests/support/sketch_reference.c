@@ -134,8 +134,10 @@ static bool suppresses(const setting *in, const guess *a, const guess *b) {
         return probiou(a, b) >= in->use->iou;
     double shared = 1;
     for (int32_t axis = 0; axis < 2; axis++)
-        shared *= fmax(fmin(a->centre[axis] + a->size[axis] / 2, b->centre[axis] + b->size[axis] / 2) -
-                       fmax(a->centre[axis] - a->size[axis] / 2, b->centre[axis] - b->size[axis] / 2), 0);
+        shared *=
+            fmax(fmin(a->centre[axis] + a->size[axis] / 2, b->centre[axis] + b->size[axis] / 2) -
+                     fmax(a->centre[axis] - a->size[axis] / 2, b->centre[axis] - b->size[axis] / 2),
+                 0);
     return shared / (a->size[0] * a->size[1] + b->size[0] * b->size[1] - shared) > in->use->iou;
 }
 
@@ -163,7 +165,8 @@ static double mask_level(const setting *in, const guess *one, int32_t x, int32_t
         const int32_t pixel = rows[corner / 2] * (in->sketch->width / 4) + columns[corner % 2];
         double logit = 0;
         for (int32_t c = 0; c < channels; c++)
-            logit += (double)extras_of(in, one->anchor)[c] * in->sketch->prototypes[pixel * channels + c];
+            logit += (double)extras_of(in, one->anchor)[c] *
+                     in->sketch->prototypes[pixel * channels + c];
         level += (in->use->masks == TC_MASKS_SIGMOID ? sigmoid(logit) - 0.5 : logit) *
                  (corner % 2 ? right : 1 - right) * (corner / 2 ? down : 1 - down);
     }
@@ -228,7 +231,8 @@ static void assert_corners(const setting *in, const guess *one, const tiercel_ob
         assert_near(object->corners[i].x, corner[0]);
         assert_near(object->corners[i].y, corner[1]);
         for (int32_t side = 0; side < 4; side++)
-            box[side] = i ? (side < 2 ? fminf : fmaxf)(box[side], corner[side % 2]) : corner[side % 2];
+            box[side] =
+                i ? (side < 2 ? fminf : fmaxf)(box[side], corner[side % 2]) : corner[side % 2];
     }
 }
 
@@ -239,8 +243,8 @@ static void assert_next(const setting *in, const guess *one, const tc_findings *
     const bool masked = model->task == TC_TASK_SEGMENT && in->use->masks != TC_MASKS_OFF;
     float box[4];
     for (int32_t side = 0; side < 4; side++)
-        box[side] = (float)to_frame(in, side % 2,
-                                    one->centre[side % 2] + one->size[side % 2] / (side < 2 ? -2 : 2));
+        box[side] = (float)to_frame(
+            in, side % 2, one->centre[side % 2] + one->size[side % 2] / (side < 2 ? -2 : 2));
     if (!is_wanted(in->use, one->class_id) || (masked && !has_foreground(in, one, box)))
         return;
     assert_true(*next < findings->object_count);
@@ -275,10 +279,12 @@ void assert_findings_of(const tc_findings *findings, const tc_model_use *use, co
     if (findings->error.status != TIERCEL_OK)
         fail_msg("%s", findings->error.message);
     const setting in = make_setting(use, sketch, width, height);
-    guess *guesses = tc_calloc((size_t)sketch->anchors * (size_t)(use->model->class_count + 1), sizeof *guesses);
+    guess *guesses =
+        tc_calloc((size_t)sketch->anchors * (size_t)(use->model->class_count + 1), sizeof *guesses);
     assert_non_null(guesses);
     const int32_t listed = list_guesses(&in, guesses);
-    const int32_t limit = in.script->rows ? tc_min(in.script->rows, use->max_objects) : use->max_objects;
+    const int32_t limit =
+        in.script->rows ? tc_min(in.script->rows, use->max_objects) : use->max_objects;
     guess *rivals = guesses + listed;
     int32_t kept = 0, rival_count = 0;
     size_t next = 0;

@@ -58,7 +58,8 @@ static void find_rectangles(const script *script, const uint32_t *pixels, sketch
         row[4] = 1 - (float)number / 8192;
     }
     for (float *row = sketch->values; count-- > 0; row += sketch->fields) {
-        const float box[] = {(row[0] + row[2]) / 2, (row[1] + row[3]) / 2, row[2] - row[0], row[3] - row[1]};
+        const float box[] = {(row[0] + row[2]) / 2, (row[1] + row[3]) / 2, row[2] - row[0],
+                             row[3] - row[1]};
         if (row[0] == 0 || row[1] == 0 || row[2] == sketch->width || row[3] == sketch->height)
             row[4] -= 0.5f / 8192; /* a fragment is less certain than the whole */
         if (script->model.task == TC_TASK_ORIENTED)
@@ -66,7 +67,8 @@ static void find_rectangles(const script *script, const uint32_t *pixels, sketch
         else if (script->model.extra_count)
             memcpy(row + 6, box, 2 * sizeof(float));
     }
-    for (int32_t i = 0; script->model.task == TC_TASK_SEGMENT && i < sketch->width * sketch->height / 2; i++)
+    for (int32_t i = 0;
+         script->model.task == TC_TASK_SEGMENT && i < sketch->width * sketch->height / 2; i++)
         sketch->prototypes[i] = 1;
 }
 
@@ -77,8 +79,9 @@ static void name_rectangle(const script *script, const uint32_t *pixels, sketch 
 }
 
 static script finder(tc_task task, int32_t side) {
-    script made = make_script(task, task == TC_TASK_CLASSIFY ? TC_OUTPUT_PROBABILITIES : TC_OUTPUT_ROWS,
-                              side, side, SCRIPT_CLASSES);
+    script made =
+        make_script(task, task == TC_TASK_CLASSIFY ? TC_OUTPUT_PROBABILITIES : TC_OUTPUT_ROWS, side,
+                    side, SCRIPT_CLASSES);
     made.draw = task == TC_TASK_CLASSIFY ? name_rectangle : find_rectangles;
     return made;
 }
@@ -97,8 +100,9 @@ typedef struct lattice {
 
 static tc_rect rectangle(lattice at, int32_t number) {
     const int32_t width = at.width / at.across, height = at.height / at.down;
-    return (tc_rect){number % at.across * width + 1 + number % 2, number / at.across * height + 1 + number % 3,
-                     width - 3 - number % 4, height - 5};
+    return (tc_rect){number % at.across * width + 1 + number % 2,
+                     number / at.across * height + 1 + number % 3, width - 3 - number % 4,
+                     height - 5};
 }
 
 static tc_frame make_lattice(tc_device *device, lattice at) {
@@ -114,7 +118,8 @@ static tc_frame make_lattice(tc_device *device, lattice at) {
 
 static void assert_is_rectangle(const tiercel_object *object, lattice at, int32_t number) {
     const tc_rect rect = rectangle(at, number);
-    const float box[] = {(float)rect.x, (float)rect.y, (float)(rect.x + rect.width), (float)(rect.y + rect.height)};
+    const float box[] = {(float)rect.x, (float)rect.y, (float)(rect.x + rect.width),
+                         (float)(rect.y + rect.height)};
     assert_memory_equal(object->box, box, sizeof box);
     if (object->mask.run_count == 0)
         return;
@@ -133,9 +138,15 @@ static void assert_is_lattice(const tc_findings *found, lattice at, bool masks) 
     }
 }
 
-static tc_analyzer_options options_for(const tc_model_use *uses, int32_t count, tc_merge_rule rule) {
-    return (tc_analyzer_options){.models = uses, .model_count = count, .precision = TC_F32, .batch = 4,
-                                 .slots = 2, .merge = rule, .merge_threshold = 0.5f};
+static tc_analyzer_options options_for(const tc_model_use *uses, int32_t count,
+                                       tc_merge_rule rule) {
+    return (tc_analyzer_options){.models = uses,
+                                 .model_count = count,
+                                 .precision = TC_F32,
+                                 .batch = 4,
+                                 .slots = 2,
+                                 .merge = rule,
+                                 .merge_threshold = 0.5f};
 }
 
 static tc_findings analyze_lattice(tc_device *device, tc_analyzer_options options, lattice at) {
@@ -148,7 +159,11 @@ static tc_findings analyze_lattice(tc_device *device, tc_analyzer_options option
 
 static void slices_are_batched_across_frames(void **state) {
     tc_device *device = device_of(state);
-    const lattice scenes[] = {{400, 300, 17, 13}, {128, 128, 3, 3}, {129, 500, 6, 20}, {300, 128, 14, 6}, {700, 260, 30, 11}};
+    const lattice scenes[] = {{400, 300, 17, 13},
+                              {128, 128, 3, 3},
+                              {129, 500, 6, 20},
+                              {300, 128, 14, 6},
+                              {700, 260, 30, 11}};
     const script made = finder(TC_TASK_SEGMENT, 128);
     const tc_model_use use = sliced(&made);
     const tc_analyzer_options options = options_for(&use, 1, TC_MERGE_GREEDY_NMM);
@@ -170,7 +185,8 @@ static void seams_unite_objects_larger_than_a_slice(void **state) {
     tc_model_use use = sliced(&made);
     for (int32_t overlaps = 0; overlaps < 2; overlaps++) {
         use.overlap = overlaps ? 0.2 : 0;
-        const tc_findings found = analyze_lattice(device_of(state), options_for(&use, 1, TC_MERGE_SEAMS), at);
+        const tc_findings found =
+            analyze_lattice(device_of(state), options_for(&use, 1, TC_MERGE_SEAMS), at);
         assert_is_lattice(&found, at, true);
         tc_free(found.storage);
     }
@@ -180,7 +196,8 @@ static void an_8k_frame_with_5000_objects(void **state) {
     const lattice at = {7680, 4320, 100, 50};
     const script made = finder(TC_TASK_SEGMENT, 640);
     const tc_model_use use = sliced(&made);
-    const tc_findings found = analyze_lattice(device_of(state), options_for(&use, 1, TC_MERGE_GREEDY_NMM), at);
+    const tc_findings found =
+        analyze_lattice(device_of(state), options_for(&use, 1, TC_MERGE_GREEDY_NMM), at);
     assert_is_lattice(&found, at, true);
     tc_free(found.storage);
 }
@@ -190,11 +207,14 @@ static void keypoints_and_corners_survive_slicing(void **state) {
     for (int32_t oriented = 0; oriented < 2; oriented++) {
         const script made = finder(oriented ? TC_TASK_ORIENTED : TC_TASK_POSE, 128);
         const tc_model_use use = sliced(&made);
-        const tc_findings found = analyze_lattice(device_of(state), options_for(&use, 1, TC_MERGE_GREEDY_NMM), at);
+        const tc_findings found =
+            analyze_lattice(device_of(state), options_for(&use, 1, TC_MERGE_GREEDY_NMM), at);
         assert_true(found.object_count >= (size_t)(at.across * at.down));
-        for (const tiercel_object *one = found.objects; one < found.objects + found.object_count; one++) {
+        for (const tiercel_object *one = found.objects; one < found.objects + found.object_count;
+             one++) {
             const tc_rect rect = rectangle(at, (int32_t)((1 - one->score) * 8192));
-            const tiercel_point point = oriented ? one->corners[0] : (tiercel_point){one->keypoints->x, one->keypoints->y};
+            const tiercel_point point =
+                oriented ? one->corners[0] : (tiercel_point){one->keypoints->x, one->keypoints->y};
             assert_in_range(point.x, rect.x, rect.x + rect.width);
             assert_in_range(point.y, rect.y, rect.y + rect.height);
             assert_true(!oriented || (point.x == one->box[2] && point.y == one->box[3]));
@@ -223,7 +243,8 @@ static void too_many_slices_are_refused(void **state) {
     const script made = finder(TC_TASK_DETECT, 32);
     tc_model_use use = sliced(&made);
     use.overlap = 0.99;
-    const tc_findings found = analyze_lattice(device_of(state), options_for(&use, 1, TC_MERGE_NMS), (lattice){200, 200, 1, 1});
+    const tc_findings found = analyze_lattice(device_of(state), options_for(&use, 1, TC_MERGE_NMS),
+                                              (lattice){200, 200, 1, 1});
     assert_int_equal(found.error.status, TIERCEL_ERROR_LIMIT);
     assert_non_null(strstr(found.error.message, "the limit is 4096"));
 }
@@ -232,8 +253,10 @@ static void models_merge_by_name(void **state) {
     const lattice at = {256, 256, 11, 10};
     script pose = finder(TC_TASK_POSE, 256);
     const script segment = finder(TC_TASK_SEGMENT, 128), namer = finder(TC_TASK_CLASSIFY, 32);
-    const tc_model_use uses[] = {script_use(&pose), script_use(&namer), sliced(&segment), script_use(&pose)};
-    tc_findings found = analyze_lattice(device_of(state), options_for(uses, 4, TC_MERGE_GREEDY_NMM), at);
+    const tc_model_use uses[] = {script_use(&pose), script_use(&namer), sliced(&segment),
+                                 script_use(&pose)};
+    tc_findings found =
+        analyze_lattice(device_of(state), options_for(uses, 4, TC_MERGE_GREEDY_NMM), at);
     assert_is_lattice(&found, at, true);
     assert_int_equal(found.top_count, 5);
     for (size_t i = 0; i < found.object_count; i++)
@@ -251,9 +274,11 @@ static void models_run_on_crops(void **state) {
     const lattice at = {768, 512, 30, 20};
     const script whole = finder(TC_TASK_DETECT, 256), inner = finder(TC_TASK_SEGMENT, 32);
     const script namer = finder(TC_TASK_CLASSIFY, 32);
-    tc_model_use uses[] = {sliced(&whole), script_use(&namer), script_use(&inner), script_use(&namer)};
+    tc_model_use uses[] = {sliced(&whole), script_use(&namer), script_use(&inner),
+                           script_use(&namer)};
     uses[1].on_crops = uses[2].on_crops = uses[3].on_crops = true;
-    const tc_findings found = analyze_lattice(device_of(state), options_for(uses, 4, TC_MERGE_GREEDY_NMM), at);
+    const tc_findings found =
+        analyze_lattice(device_of(state), options_for(uses, 4, TC_MERGE_GREEDY_NMM), at);
     assert_is_lattice(&found, at, false);
     for (size_t i = 0; i < found.object_count; i++) {
         const tiercel_object *object = &found.objects[i], *child = object->children;
@@ -263,9 +288,85 @@ static void models_run_on_crops(void **state) {
         assert_int_equal(child->top[0].class_id, i % SCRIPT_CLASSES);
         for (int32_t side = 0; side < 4; side++)
             assert_true(fabsf(child->box[side] - object->box[side]) < 1);
-        assert_int_equal(child->mask.runs[0], (int32_t)object->box[0] * at.height + (int32_t)object->box[1]);
+        assert_int_equal(child->mask.runs[0],
+                         (int32_t)object->box[0] * at.height + (int32_t)object->box[1]);
     }
     tc_free(found.storage);
+}
+
+static void a_merged_object_gets_the_crops_of_both_models(void **state) {
+    const lattice at = {128, 128, 3, 3};
+    const script whole = finder(TC_TASK_DETECT, 128), inner = finder(TC_TASK_POSE, 32);
+    const script namer = finder(TC_TASK_CLASSIFY, 32);
+    const script *chain[] = {&whole, &namer, &inner, &namer};
+    tc_model_use uses[8];
+    for (int32_t i = 0; i < 8; i++) {
+        uses[i] = script_use(chain[i % 4]);
+        uses[i].on_crops = i % 4 > 0;
+    }
+    const tc_findings found =
+        analyze_lattice(device_of(state), options_for(uses, 8, TC_MERGE_GREEDY_NMM), at);
+    assert_is_lattice(&found, at, false);
+    for (size_t i = 0; i < found.object_count; i++) {
+        const tiercel_object *object = &found.objects[i];
+        assert_int_equal(object->top_count, 10);
+        assert_int_equal(object->top[5].class_id, i);
+        assert_int_equal(object->child_count, 2);
+        for (int32_t child = 0; child < 2; child++) {
+            assert_int_equal(object->children[child].model, 2 + 4 * child);
+            assert_int_equal(object->children[child].top[0].class_id, i);
+        }
+    }
+    tc_free(found.storage);
+}
+
+/* Counts live plans, and makes each so large that few may stay. */
+static int32_t live_plans, most_plans;
+
+static tiercel_status compile_large(tc_plan **plan, const tc_model *model, int32_t width,
+                                    int32_t height, tc_dtype precision, tc_head_mode head,
+                                    tiercel_error *error) {
+    static const tc_step heavy = {.kind = TC_STEP_CONV,
+                                  .inputs = {{.layout = {.dims = {1, 1, 8192}}}},
+                                  .outputs = {{.layout = {.dims = {1, 1, 8192}}}},
+                                  .as.conv = {.window.size = {1, 1}, .groups = 1}};
+    TC_TRY(script_engine.compile(plan, model, width, height, precision, head, error));
+    (*plan)->steps = (tc_step *)&heavy;
+    (*plan)->step_count = 1;
+    most_plans = tc_max(most_plans, ++live_plans);
+    return TIERCEL_OK;
+}
+
+static void free_large(tc_plan *plan) {
+    live_plans--;
+    script_engine.free_plan(plan);
+}
+
+/* Twelve sizes in turn, and then one for long enough that the lanes change over to it. */
+static void a_dynamic_export_keeps_few_plans(void **state) {
+    enum {
+        FRAMES = 120
+    };
+    const tc_model_engine engine = {compile_large, free_large, script_engine.network};
+    script made = finder(TC_TASK_SEGMENT, 384);
+    made.model.adapts = true;
+    tc_model_use use = script_use(&made);
+    use.engine = &engine;
+    const tc_analyzer_options options = options_for(&use, 1, TC_MERGE_NONE);
+    static tc_findings found[FRAMES];
+    tc_frame frames[FRAMES];
+    for (int32_t i = 0; i < FRAMES; i++)
+        frames[i] = i < 12 ? make_lattice(device_of(state), (lattice){384, 384 - 32 * i, 2, 1})
+                           : frames[i < 36 ? i % 12 : 10];
+    analyze_frames(device_of(state), &options, frames, FRAMES, 4, found);
+    assert_int_equal(live_plans, 0);
+    assert_in_range(most_plans, 4, 7);
+    for (int32_t i = 0; i < FRAMES; i++) {
+        assert_is_lattice(&found[i], (lattice){384, frames[i].picture.height, 2, 1}, true);
+        tc_free(found[i].storage);
+        if (i < 12)
+            free_frame(device_of(state), &frames[i]);
+    }
 }
 
 int main(int count, char **arguments) {
@@ -280,6 +381,8 @@ int main(int count, char **arguments) {
         ON_BOTH(too_many_slices_are_refused),
         ON_BOTH(models_merge_by_name),
         ON_BOTH(models_run_on_crops),
+        ON_BOTH(a_merged_object_gets_the_crops_of_both_models),
+        ON_BOTH(a_dynamic_export_keeps_few_plans),
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
