@@ -157,21 +157,34 @@ static void mixed_batches(void **state) {
         }
 }
 
-static void thousands_of_candidates(void **state) {
+static void check_thousands(void **state, tc_task task, tc_output_kind output, bool head) {
     static const scene crowds[] = {{500, 400, SCENE(1, 255)}, {640, 480, SCENE(2, 40)}};
-    for (int32_t variant = 0; variant < 4; variant++) {
-        script made = random_script(variant == 3 ? TC_TASK_ORIENTED : TC_TASK_DETECT,
-                                    variant == 2 ? TC_OUTPUT_ROWS : TC_OUTPUT_ANCHORS, 12);
-        made.model.width = made.model.height = variant == 3 ? 320 : 640;
-        made.head = variant > 0;
-        made.type = TC_F16;
-        made.rows *= 4;
-        tc_model_use use = script_use(&made);
-        use.confidence = 0.001f;
-        use.iou = 0.2f;
-        use.max_objects = 1500;
-        assert_true(check_scenes(device_of(state), &use, crowds, 2, 2) > 500);
-    }
+    script made = random_script(task, output, 12);
+    made.model.width = made.model.height = task == TC_TASK_ORIENTED ? 320 : 640;
+    made.head = head;
+    made.type = TC_F16;
+    made.rows *= 4;
+    tc_model_use use = script_use(&made);
+    use.confidence = 0.001f;
+    use.iou = 0.2f;
+    use.max_objects = 1500;
+    assert_true(check_scenes(device_of(state), &use, crowds, 2, 2) > 500);
+}
+
+static void thousands_in_a_table(void **state) {
+    check_thousands(state, TC_TASK_DETECT, TC_OUTPUT_ANCHORS, false);
+}
+
+static void thousands_in_a_head(void **state) {
+    check_thousands(state, TC_TASK_DETECT, TC_OUTPUT_ANCHORS, true);
+}
+
+static void thousands_of_pairs(void **state) {
+    check_thousands(state, TC_TASK_DETECT, TC_OUTPUT_ROWS, true);
+}
+
+static void thousands_of_oriented_boxes(void **state) {
+    check_thousands(state, TC_TASK_ORIENTED, TC_OUTPUT_ANCHORS, true);
 }
 
 static void more_candidates_than_nms_takes(void **state) {
@@ -348,7 +361,10 @@ int main(int count, char **arguments) {
         ON_BOTH(every_layout),
         ON_BOTH(options_of_a_model),
         ON_BOTH(mixed_batches),
-        ON_BOTH(thousands_of_candidates),
+        ON_BOTH(thousands_in_a_table),
+        ON_BOTH(thousands_in_a_head),
+        ON_BOTH(thousands_of_pairs),
+        ON_BOTH(thousands_of_oriented_boxes),
         ON_BOTH(more_candidates_than_nms_takes),
         ON_BOTH(boxes_lose_their_padding),
         ON_BOTH(masks_keep_to_their_boxes),

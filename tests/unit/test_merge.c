@@ -194,7 +194,7 @@ static void a_block_merges_as_one_thread_does(void **state) {
     }
 }
 
-int main(void) {
+int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         ON_BOTH(a_seam_is_closed),
         ON_BOTH(containment_depends_on_the_rule),
@@ -203,5 +203,7 @@ int main(void) {
         ON_BOTH(models_pair_one_to_one),
         ON_CUDA(a_block_merges_as_one_thread_does),
     };
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
