@@ -1,6 +1,7 @@
 """Object tracking: its accuracy on PETS 2009 S2L1, and what it costs.
 
-rows: reference (ours beside Ultralytics' ByteTrack, on the same detections),
+rows: reference (ours beside Ultralytics' ByteTrack, on the same detections. Its release 8.4.25
+      never matches a weak object, as ours does not with --track-low 0.25; 8.3.235 does),
       shaken (with and without --compensate, on a copy that jumps and turns),
       cost (frames/s of the main job without and with --track)
 """
@@ -129,6 +130,8 @@ def main() -> int:
     for row in arguments.rows:
         if row == "reference":
             bench.measure("ours", ours, bench, PETS, read_rows(TRUTH))
+            strong = ["--track-low", "0.25"]
+            bench.measure("ours, no weak objects", ours, bench, PETS, read_rows(TRUTH), *strong)
             bench.measure(row, reference, bench, read_rows(TRUTH))
         elif row == "shaken":
             video = bench.scratch / "shaken.avi"

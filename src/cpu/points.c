@@ -53,7 +53,7 @@ static tiercel_status follow(tc_device *device, tc_queue *queue, const tc_flow_j
 static void scan_row_of_tiles(void *context, int64_t row, int32_t thread) {
     (void)thread;
     const tc_renewal *job = context;
-    tc_corner_tile tile;
+    tc_corner_tile tile = {0};
     for (int32_t column = 0; column * TC_CORNER_TILE < job->region.width; column++)
         tc_scan_corner_tile(job, column, (int32_t)row, &tile);
 }

@@ -117,7 +117,7 @@ static bool number_objects(tc_job *job, const tc_track_rules *rules, const tc_po
 void tc_tracking_collect(tc_lane *lane, const tc_slot *slot, int32_t index, tc_job *job) {
     const tc_tracking *tracking = &lane->pipeline->tracking;
     bool done = true;
-    tc_point_list points;
+    tc_point_list points = {0};
     if (tc_follows_points(tracking)) {
         points = tc_point_list_at(list_of(lane, slot, index), tracking->points.corners.max_corners);
         done = !tracking->reports_points || keep_points(job, &points);
