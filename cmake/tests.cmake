@@ -16,3 +16,15 @@ foreach(program ${programs})
     add_test(NAME ${name} COMMAND ${name})
   endif()
 endforeach()
+
+# The batcher's stress test once more, with the batcher's own files under ThreadSanitizer.
+if(NOT TIERCEL_SANITIZE AND NOT TIERCEL_RELOCATABLE AND NOT CMAKE_CROSSCOMPILING)
+  file(GLOB batcher CONFIGURE_DEPENDS src/pipeline/batcher*.c)
+  add_executable(test_batcher_races tests/unit/test_batcher_stress.c tests/support/echo.c ${batcher}
+    src/api/batcher.c src/api/engine.c src/base/bell.c src/cpu/device.c src/engine/engine.c
+    src/pipeline/ticket.c)
+  target_compile_options(test_batcher_races PRIVATE -fsanitize=thread -g)
+  target_link_options(test_batcher_races PRIVATE -fsanitize=thread)
+  target_link_libraries(test_batcher_races PRIVATE test_support)
+  add_test(NAME test_batcher_races COMMAND test_batcher_races)
+endif()

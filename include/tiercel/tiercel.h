@@ -11,8 +11,10 @@
 #ifndef TIERCEL_TIERCEL_H
 #define TIERCEL_TIERCEL_H
 
+#include <tiercel/batcher.h>
 #include <tiercel/bench.h>
 #include <tiercel/device.h>
+#include <tiercel/engine.h>
 #include <tiercel/eval.h>
 #include <tiercel/frame.h>
 #include <tiercel/model.h>

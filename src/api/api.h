@@ -44,6 +44,9 @@ tiercel_status tc_check_range(const char *name, double value, double low, double
 /* Opens the devices of a pipeline's `device` option, or none of them. */
 tiercel_status tc_open_devices(tc_pipeline_config *config, const char *names, int32_t threads,
                                tiercel_error *error);
+/* The same for something that runs on one device. */
+tiercel_status tc_open_device(tc_device **device, const char *name, int32_t threads,
+                              tc_notifier notifier, tiercel_error *error);
 tiercel_device_info tc_describe_device(const tc_device *device);
 
 /*
@@ -52,5 +55,7 @@ tiercel_device_info tc_describe_device(const tc_device *device);
  */
 tiercel_status tc_configure(tc_pipeline_config *config, const tiercel_pipeline_options *options,
                             tiercel_error *error);
+
+tiercel_status tc_check_rows(int32_t rows, int32_t capacity, tiercel_error *error);
 
 #endif

@@ -75,6 +75,16 @@ tiercel_status tc_open_devices(tc_pipeline_config *config, const char *names, in
                      : tc_cpu_open(&config->devices[0], threads, error);
 }
 
+tiercel_status tc_open_device(tc_device **device, const char *name, int32_t threads,
+                              tc_notifier notifier, tiercel_error *error) {
+    if (name && strchr(name, ','))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "'%s' is several devices; name one", name);
+    tc_pipeline_config config = {.analyzer.notifier = notifier};
+    TC_TRY(tc_open_devices(&config, name, threads, error));
+    *device = config.devices[0];
+    return TIERCEL_OK;
+}
+
 tiercel_device_info tc_describe_device(const tc_device *device) {
     tiercel_device_info info = {
         .struct_size = sizeof info,

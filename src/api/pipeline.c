@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "api/api.h"
+#include "pipeline/ticket.h"
 
 /* A call that waits from inside a callback could be waiting for its own thread. */
 static tiercel_status check_call(const tiercel_pipeline *pipeline, double timeout,
@@ -65,13 +66,48 @@ tiercel_status tiercel_pipeline_remove_source(tiercel_pipeline *pipeline, int64_
     return tc_pipeline_remove_source(pipeline, source_id, error);
 }
 
-tiercel_status tiercel_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
-                                       double timeout, tiercel_error *error) {
+static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                             tc_frame_ticket *ticket, double timeout, tiercel_error *error) {
     TC_TRY(check_call(pipeline, timeout, error));
     TC_REQUIRE(frame);
     tiercel_frame ours;
     TC_TRY(TC_READ_STRUCT(tiercel_frame, &ours, frame));
-    return tc_pipeline_submit(pipeline, &ours, timeout, error);
+    return tc_pipeline_submit(pipeline, &ours, ticket, timeout, error);
+}
+
+tiercel_status tiercel_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                                       double timeout, tiercel_error *error) {
+    return submit(pipeline, frame, NULL, timeout, error);
+}
+
+tiercel_status tiercel_pipeline_request(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                                        tiercel_ticket **ticket, double timeout,
+                                        tiercel_error *error) {
+    TC_REQUIRE(ticket);
+    *ticket = NULL;
+    tc_frame_ticket *made = tc_frame_ticket_create();
+    if (!made)
+        return tc_out_of_memory(error);
+    const tiercel_status status = submit(pipeline, frame, made, timeout, error);
+    if (status == TIERCEL_OK)
+        *ticket = &made->ticket;
+    else
+        tiercel_ticket_release(&made->ticket);
+    return status;
+}
+
+tiercel_status tiercel_pipeline_run(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                                    const tiercel_result **result, tiercel_error *error) {
+    TC_REQUIRE(result);
+    *result = NULL;
+    tiercel_ticket *ticket;
+    TC_TRY(tiercel_pipeline_request(pipeline, frame, &ticket, TIERCEL_WAIT, error));
+    const tiercel_status status = tiercel_ticket_wait(ticket, TIERCEL_WAIT, error);
+    *result = tiercel_ticket_result(ticket);
+    if (*result)
+        ((tc_frame_ticket *)ticket)->result = NULL;
+    tiercel_ticket_release(ticket);
+    return status;
 }
 
 void tiercel_pipeline_finish(tiercel_pipeline *pipeline) {

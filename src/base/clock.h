@@ -1,6 +1,7 @@
 #ifndef TC_BASE_CLOCK_H
 #define TC_BASE_CLOCK_H
 
+#include <math.h>
 #include <time.h>
 
 /* Seconds on a clock that never steps back. */
@@ -8,6 +9,11 @@ static inline double tc_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* A negative timeout never ends. */
+static inline double tc_deadline_after(double timeout) {
+    return timeout < 0 ? INFINITY : tc_now() + timeout;
 }
 
 #endif

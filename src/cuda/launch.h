@@ -48,6 +48,7 @@ bool tc_describe_attention(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_decode(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_selection(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_map(const tc_bound_step *bound, tc_launch *launch);
+bool tc_describe_dense(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_lines(const tc_bound_step *bound, tc_launch *launch);
 
 /* The fastest of the above that takes the step, or a plain kernel: it takes every step. */

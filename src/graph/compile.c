@@ -75,7 +75,8 @@ static void import_model(tc_ir *ir, const tc_graph *graph, const tc_compile_opti
                     graph->height ? graph->height : options->height);
     if (ir->node_count > MAX_LIVE_NODES)
         tc_ir_fail(ir, TIERCEL_ERROR_LIMIT, "the model needs more than %d nodes", MAX_LIVE_NODES);
-    if (ir->status == TIERCEL_ERROR_FORMAT && (!graph->width || !graph->height))
+    if (ir->status == TIERCEL_ERROR_FORMAT && !graph->tensor_count &&
+        (!graph->width || !graph->height))
         advise_on_size(ir, options, "use sides that are multiples of its largest stride");
 }
 
@@ -102,13 +103,15 @@ static tc_found_head fit_head_and_size(tc_ir *ir, const tc_graph *graph,
 static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph,
                                  const tc_compile_options *options) {
     import_model(ir, graph, options);
-    tc_fold_input(ir);
+    if (!graph->tensor_count)
+        tc_fold_input(ir);
     tc_fuse_layers(ir);
     tc_fuse_attention(ir);
     if (plan->precision == TC_F16)
         tc_join_groups(ir);
     TC_TRY(ir->status);
-    const tc_found_head found = fit_head_and_size(ir, graph, options);
+    const tc_found_head found =
+        graph->tensor_count ? (tc_found_head){0} : fit_head_and_size(ir, graph, options);
     TC_TRY(ir->status);
     if (options->head == TC_HEAD_DEMAND && can_run_on_demand(ir, &found))
         expose_head(ir, &found, &plan->head);
@@ -141,14 +144,8 @@ tc_plan *tc_new_plan(tc_dtype precision, size_t byte_limit) {
     return plan;
 }
 
-tiercel_status tc_compile(tc_plan **plan, const tc_graph *graph, const tc_compile_options *options,
-                          tiercel_error *error) {
-    *plan = NULL;
-    if (options->width < 1 || options->width > MAX_SIDE || options->height < 1 ||
-        options->height > MAX_SIDE)
-        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
-                       "an input of %dx%d is out of range; use sides from 1 to %d", options->width,
-                       options->height, MAX_SIDE);
+static tiercel_status compile(tc_plan **plan, const tc_graph *graph,
+                              const tc_compile_options *options, tiercel_error *error) {
     if (options->precision != TC_F16 && options->precision != TC_F32)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the precision must be FP16 or FP32");
     const size_t byte_limit = SPARE_BYTES + 4 * graph->heap.bytes;
@@ -164,4 +161,22 @@ tiercel_status tc_compile(tc_plan **plan, const tc_graph *graph, const tc_compil
     else
         tc_plan_free(made);
     return status;
+}
+
+tiercel_status tc_compile(tc_plan **plan, const tc_graph *graph, const tc_compile_options *options,
+                          tiercel_error *error) {
+    *plan = NULL;
+    if (options->width < 1 || options->width > MAX_SIDE || options->height < 1 ||
+        options->height > MAX_SIDE)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "an input of %dx%d is out of range; use sides from 1 to %d", options->width,
+                       options->height, MAX_SIDE);
+    return compile(plan, graph, options, error);
+}
+
+tiercel_status tc_compile_tensor_model(tc_plan **plan, const tc_graph *graph, tc_dtype precision,
+                                       tiercel_error *error) {
+    *plan = NULL;
+    const tc_compile_options options = {.precision = precision, .head = TC_HEAD_PLAIN};
+    return compile(plan, graph, &options, error);
 }

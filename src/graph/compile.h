@@ -46,4 +46,10 @@ tiercel_status tc_compile(tc_plan **plan, const tc_graph *graph, const tc_compil
                           tiercel_error *error);
 void tc_plan_free(tc_plan *plan);
 
+/* A tensor model reads numbers, not pixels, and nothing is assumed about what it gives. */
+tiercel_status tc_compile_tensor_model(tc_plan **plan, const tc_graph *graph, tc_dtype precision,
+                                       tiercel_error *error);
+const char *tc_graph_tensor_name(const tc_graph *graph, int32_t index);
+const char *tc_graph_output_name(const tc_graph *graph, int32_t index);
+
 #endif

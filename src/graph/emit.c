@@ -85,7 +85,7 @@ static tc_step image_step(tc_emitter *e, const tc_node *node, tc_step_kind kind)
     tc_step step = blank_step(e, node, kind);
     for (int32_t i = 0; i < node->input_count; i++) {
         const tc_node *input = node->inputs[i];
-        if (input && input->op == TC_OP_INPUT && i == TC_SOURCE && kind == TC_STEP_CONV)
+        if (input && input == e->ir->input && i == TC_SOURCE && kind == TC_STEP_CONV)
             step.inputs[i] = e->plan->input;
         else if (input)
             step.inputs[i] = image_of(e, input, kind == TC_STEP_ATTENTION);
@@ -263,9 +263,24 @@ static void emit_node(tc_emitter *e, const tc_node *node) {
         emitters[node->op](e, node);
 }
 
+static tc_view packed_view(tc_emitter *e, const tc_node *node) {
+    const tc_view view = view_of(e, node);
+    const tc_dtype type = node->integer ? TC_I32 : TC_F32;
+    const tc_view packed = {view.buffer, view.offset,
+                            tc_dense_layout(&node->shape, type, node->shape.rank - 1, 1)};
+    if (view.layout.type == type && tc_view_equal(&view, &packed) &&
+        !e->plan->buffers[view.buffer].constant)
+        return view;
+    const tc_view copy = tc_new_tensor(e, &node->shape, type, node->shape.rank - 1);
+    add_copy(e, node, copy, view);
+    return copy;
+}
+
 static tc_view output_view(tc_emitter *e, const tc_node *node, bool image) {
     if (image)
         return image_of(e, node, false);
+    if (e->ir->tensor_count)
+        return packed_view(e, node);
     const tc_view view = view_of(e, node);
     if (!e->plan->buffers[view.buffer].constant)
         return view;

@@ -24,6 +24,14 @@ const tc_exported_nms *tc_graph_nms(const tc_graph *graph) {
     return graph->has_nms ? &graph->nms : NULL;
 }
 
+const char *tc_graph_tensor_name(const tc_graph *graph, int32_t index) {
+    return graph->tensors[index].name;
+}
+
+const char *tc_graph_output_name(const tc_graph *graph, int32_t index) {
+    return graph->output_names[index];
+}
+
 typedef struct visit {
     int32_t next_input;
     int32_t from; /* the operator that is waiting for this one */

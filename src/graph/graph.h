@@ -39,6 +39,14 @@ typedef struct tc_metadata {
     const char *key, *value;
 } tc_metadata;
 
+/* An input of a tensor model, with a batch of one. */
+typedef struct tc_tensor_input {
+    const char *name;
+    int32_t value;
+    tc_shape shape;
+    bool integer;
+} tc_tensor_input;
+
 struct tc_graph {
     tc_heap heap; /* owns all that the fields point to */
     int32_t opset;
@@ -52,6 +60,10 @@ struct tc_graph {
     int32_t output_count;
     bool has_nms;
     tc_exported_nms nms;
+    /* Of a tensor model only, which has no `input`. */
+    tc_tensor_input tensors[TC_MAX_INPUTS];
+    int32_t tensor_count;
+    const char *output_names[TC_MAX_OUTPUTS];
 };
 
 /* Puts the operators in order. The standard demands that of a file, but FP16 converters do not. */

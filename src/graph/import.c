@@ -163,6 +163,15 @@ static tc_node *make_input(tc_ir *ir, const tc_compile_options *options, int32_t
     return tc_make_binary(ir, TC_MAP_ADD, x, per_channel(ir, options->shift));
 }
 
+static void import_tensors(tc_import *im) {
+    tc_ir *ir = im->ir;
+    for (int32_t i = 0; i < im->graph->tensor_count; i++) {
+        const tc_tensor_input *input = &im->graph->tensors[i];
+        const tc_node draft = {TC_OP_INPUT, .shape = input->shape, .integer = input->integer};
+        im->values[input->value] = ir->tensors[ir->tensor_count++] = tc_make(ir, &draft, NULL, 0);
+    }
+}
+
 static void import_outputs(tc_import *im) {
     tc_ir *ir = im->ir;
     for (int32_t i = 0; i < im->graph->output_count; i++) {
@@ -186,7 +195,10 @@ void tc_import_graph(tc_ir *ir, const tc_graph *graph, const tc_compile_options 
     for (int32_t i = 0; i < graph->output_count; i++)
         needed[graph->outputs[i]] = true;
     tc_graph_mark_sources(graph, needed);
-    im.values[graph->input] = make_input(ir, options, width, height);
+    if (graph->tensor_count)
+        import_tensors(&im);
+    else
+        im.values[graph->input] = make_input(ir, options, width, height);
     for (int32_t i = 0; i < graph->operator_count && ir->status == TIERCEL_OK; i++)
         if (is_needed(&graph->operators[i], needed))
             import_operator(&im, &graph->operators[i]);

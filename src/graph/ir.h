@@ -128,7 +128,9 @@ typedef struct tc_ir {
     tc_node nothing;
     int32_t made, visits;
     int64_t products; /* spent on folding matrix products */
-    tc_node *input;
+    tc_node *input;   /* the pixels; NULL in a tensor model */
+    tc_node *tensors[TC_MAX_INPUTS];
+    int32_t tensor_count;
     tc_node *outputs[TC_MAX_ROOTS];
     tc_purpose purposes[TC_MAX_ROOTS];
     int32_t output_count;

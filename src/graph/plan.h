@@ -17,6 +17,7 @@ extern "C" {
 #endif
 
 #define TC_NONE (-1)
+#define TC_MAX_INPUTS 8
 #define TC_MAX_OUTPUTS 8
 
 typedef struct tc_buffer {
@@ -100,6 +101,9 @@ typedef struct tc_plan {
     int32_t buffer_count;
     size_t arena_bytes; /* for each sample */
     void *storage;      /* owns weights, constants and lists */
+    /* A tensor model has these inputs in place of `input`. They and its outputs are packed. */
+    tc_view tensors[TC_MAX_INPUTS];
+    int32_t tensor_count;
 } tc_plan;
 
 /* Where a view that is not a constant lies in an arena for `capacity` samples. */

@@ -154,13 +154,21 @@ static void place_buffer(const scheduler *s, int32_t index, int32_t *placed, int
     placed[count] = index;
 }
 
+static void keep_input(const scheduler *s, const tc_view *input) {
+    if (input->buffer == TC_NONE)
+        return;
+    s->buffers[input->buffer].kept = true;
+    memset(s->buffers[input->buffer].before_writes, 0, s->words * sizeof(uint64_t));
+}
+
 static void plan_memory(const scheduler *s) {
     const tc_plan *plan = s->plan;
     int32_t *order = tc_ir_alloc(s->ir, (size_t)plan->buffer_count, sizeof *order), count = 0;
     if (!order)
         return;
-    s->buffers[plan->input.buffer].kept = true;
-    memset(s->buffers[plan->input.buffer].before_writes, 0, s->words * sizeof(uint64_t));
+    keep_input(s, &plan->input);
+    for (int32_t i = 0; i < plan->tensor_count; i++)
+        keep_input(s, &plan->tensors[i]);
     for (int32_t i = 0; i < s->ir->output_count; i++)
         s->buffers[s->ir->purposes[i].view->buffer].kept = true;
     for (int32_t i = 0; i < plan->buffer_count; i++)

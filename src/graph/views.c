@@ -101,9 +101,9 @@ static int32_t fast_axis_of_reshape(const tc_node *node, int32_t source_axis) {
 
 /* The axis to store innermost: that of the source, so that reading and writing both run along. */
 static int32_t fast_axis_of(const tc_emitter *e, const tc_node *node) {
-    if (node->op == TC_OP_INPUT || tc_makes_image(node) || node->bundle)
+    if (node == e->ir->input || tc_makes_image(node) || node->bundle)
         return TC_CHANNELS;
-    if (node->op == TC_OP_CONSTANT || node->op >= TC_OP_MATMUL)
+    if (node->op <= TC_OP_CONSTANT || node->op >= TC_OP_MATMUL)
         return node->shape.rank - 1;
     const tc_node *source = node->inputs[0];
     for (int32_t i = 1; i < node->input_count; i++)
@@ -152,16 +152,35 @@ static tc_view input_view(tc_emitter *e) {
     return view;
 }
 
+/* An input that nothing reads has a buffer too, so that callers need not know. */
+static void add_tensor_inputs(tc_emitter *e) {
+    e->plan->input = TC_NO_VIEW;
+    e->plan->tensor_count = e->ir->tensor_count;
+    for (int32_t i = 0; i < e->ir->tensor_count; i++) {
+        const tc_node *node = e->ir->tensors[i];
+        e->plan->tensors[i] = tc_new_tensor(e, &node->shape, type_of(node), node->shape.rank - 1);
+    }
+}
+
+static tc_view tensor_input_view(const tc_emitter *e, const tc_node *node) {
+    int32_t i = 0;
+    while (e->ir->tensors[i] != node)
+        i++;
+    return e->plan->tensors[i];
+}
+
 void tc_assign_views(tc_emitter *e) {
     const tc_ir *ir = e->ir;
-    const tc_view input = input_view(e);
+    const tc_view input = ir->input ? input_view(e) : TC_NO_VIEW;
+    if (!ir->input)
+        add_tensor_inputs(e);
     for (int32_t i = 0; i < ir->node_count; i++)
         e->nodes[i] = (tc_emitted){TC_NO_VIEW, TC_NO_VIEW, fast_axis_of(e, ir->nodes[i]), TC_NONE};
     for (int32_t i = ir->node_count - 1; i >= 0 && ir->status == TIERCEL_OK; i--) {
         const tc_node *node = ir->nodes[i];
         tc_view *view = &e->nodes[i].view;
         if (node->op == TC_OP_INPUT)
-            *view = input;
+            *view = ir->input ? input : tensor_input_view(e, node);
         else if (node->op == TC_OP_CONSTANT)
             *view = constant_view(e, node);
         else if (node->bundle)

@@ -20,6 +20,7 @@ typedef struct reader {
     tiercel_error *error;
     const char **names; /* sorted; a value's number is its place here */
     bool *defined;
+    bool tensor_model;
 } reader;
 
 static const char *or_empty(const char *text) {
@@ -139,6 +140,54 @@ static tiercel_status read_input(const reader *r) {
     return define_value(r, input->name, &r->graph->input);
 }
 
+static bool is_float_type(int32_t type) {
+    return type == 1 || type == 10 || type == 11 || type == 16; /* 32, 16 and 64 bits; bfloat16 */
+}
+
+static tiercel_status read_tensor_input(const reader *r, tc_tensor_input *input,
+                                        const TcOnnx__ValueInfo *info) {
+    const TcOnnx__TensorType *type = info->type ? info->type->tensor_type : NULL;
+    const size_t rank = type && type->shape ? type->shape->n_dim : 0;
+    int64_t count = rank >= 1 && rank <= TC_MAX_RANK;
+    input->shape = (tc_shape){(int32_t)rank, {1}};
+    for (size_t axis = 1; count && axis < rank; axis++) {
+        const int64_t side = declared_dim(info, rank, axis);
+        count = side <= TC_MAX_ELEMENTS / count ? count * side : 0;
+        input->shape.dims[axis] = count ? (int32_t)side : 0;
+    }
+    const int64_t batch = count ? declared_dim(info, rank, 0) : 0;
+    if (!count || batch > MAX_SIDE || (r->graph->tensor_count > 1 && batch != r->graph->batch))
+        return tc_fail(r->error, TIERCEL_ERROR_UNSUPPORTED,
+                       "input \"%.100s\" must have the model's batch axis first, and then at most "
+                       "%d axes of fixed size; export it so",
+                       or_empty(info->name), TC_MAX_RANK - 1);
+    r->graph->batch = (int32_t)batch;
+    input->integer = !is_float_type(type->elem_type);
+    input->name = keep_text(r, info->name);
+    return input->name ? define_value(r, info->name, &input->value) : tc_out_of_memory(r->error);
+}
+
+static tiercel_status read_tensor_inputs(const reader *r) {
+    tc_graph *graph = r->graph;
+    for (size_t i = 0; i < r->file->n_input; i++) {
+        const int32_t value = find_value(r, r->file->input[i]->name);
+        if (value != TC_NONE && graph->values[value].constant.values)
+            continue;
+        if (graph->tensor_count == TC_MAX_INPUTS)
+            return tc_fail(r->error, TIERCEL_ERROR_LIMIT, "the model has more than %d inputs",
+                           TC_MAX_INPUTS);
+        TC_TRY(read_tensor_input(r, &graph->tensors[graph->tensor_count++], r->file->input[i]));
+    }
+    return graph->tensor_count ? TIERCEL_OK : tc_onnx_damaged(r->error, "%s", "it has no input");
+}
+
+static tiercel_status read_output_names(const reader *r) {
+    for (int32_t i = 0; i < r->graph->output_count; i++)
+        if (!(r->graph->output_names[i] = keep_text(r, r->file->output[i]->name)))
+            return tc_out_of_memory(r->error);
+    return TIERCEL_OK;
+}
+
 static tiercel_status read_attribute(const reader *r, tc_attribute *attribute,
                                      const TcOnnx__Attribute *from) {
     attribute->name = or_empty(from->name);
@@ -237,6 +286,8 @@ static tiercel_status read_outputs(const reader *r) {
     r->graph->output_count = (int32_t)r->file->n_output;
     for (int32_t i = 0; i < r->graph->output_count; i++)
         TC_TRY(use_value(r, r->file->output[i]->name, &r->graph->outputs[i]));
+    if (r->tensor_model)
+        return read_output_names(r);
     const int64_t rows = declared_dim(r->file->output[0], 3, 1);
     return tc_graph_cut_nms(r->graph, rows <= INT32_MAX ? (int32_t)rows : 0, r->error);
 }
@@ -275,7 +326,7 @@ static tiercel_status read_model(reader *r, const TcOnnx__Model *model) {
     TC_TRY(read_metadata(r, model));
     TC_TRY(number_values(r));
     TC_TRY(read_initializers(r));
-    TC_TRY(read_input(r));
+    TC_TRY(r->tensor_model ? read_tensor_inputs(r) : read_input(r));
     TC_TRY(read_operators(r));
     return read_outputs(r);
 }
@@ -322,12 +373,14 @@ static tiercel_status parse(reader *r, int file, size_t size) {
     return status == TIERCEL_OK && model ? read_model(r, model) : status;
 }
 
-tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *error) {
+static tiercel_status read_file(tc_graph **graph, const char *path, bool tensor_model,
+                                tiercel_error *error) {
     *graph = NULL;
     int file;
     size_t size;
     TC_TRY(tc_onnx_open(&file, &size, path, error));
-    reader r = {tc_calloc(1, sizeof(tc_graph)), .path = path, .error = error};
+    reader r = {tc_calloc(1, sizeof(tc_graph)), .path = path, .error = error,
+                .tensor_model = tensor_model};
     const tiercel_status status = r.graph ? parse(&r, file, size) : tc_out_of_memory(error);
     close(file);
     if (status == TIERCEL_OK)
@@ -335,4 +388,12 @@ tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *e
     else
         tc_graph_free(r.graph);
     return status;
+}
+
+tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *error) {
+    return read_file(graph, path, false, error);
+}
+
+tiercel_status tc_onnx_read_tensor_model(tc_graph **graph, const char *path, tiercel_error *error) {
+    return read_file(graph, path, true, error);
 }

@@ -10,4 +10,7 @@
  */
 tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *error);
 
+/* The same for a model with any inputs, for tc_compile_tensor_model. */
+tiercel_status tc_onnx_read_tensor_model(tc_graph **graph, const char *path, tiercel_error *error);
+
 #endif

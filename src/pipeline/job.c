@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "pipeline/ticket.h"
 
 _Thread_local int tc_callback_depth;
 
@@ -32,11 +33,20 @@ void tc_job_free(tc_job *job) {
     if (!job)
         return;
     tc_job_release_frame(job);
+    if (job->ticket)
+        tc_frame_ticket_answer(job->ticket, NULL,
+                               &(tiercel_error){TIERCEL_ERROR_STATE, "the pipeline was closed"});
     tc_shared_release(job->models);
     tc_free(job->findings);
     tc_free(job->pixels);
     tc_free(job->points);
     tc_free(job);
+}
+
+void tc_job_answer(tc_job *job) {
+    tc_frame_ticket *ticket = job->ticket;
+    job->ticket = NULL;
+    tc_frame_ticket_answer(ticket, &job->result, job->error.status ? &job->error : NULL);
 }
 
 void tc_job_push(tc_job_queue *queue, tc_job *job) {

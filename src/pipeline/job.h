@@ -2,25 +2,8 @@
 #ifndef TC_PIPELINE_JOB_H
 #define TC_PIPELINE_JOB_H
 
-#include <stdatomic.h>
-
+#include "base/shared.h"
 #include "vision/analyzer.h"
-
-/* Something that results point into, and so must keep alive. */
-typedef struct tc_shared {
-    atomic_long references;
-    void (*destroy)(struct tc_shared *shared);
-} tc_shared;
-
-static inline tc_shared *tc_shared_retain(tc_shared *shared) {
-    atomic_fetch_add_explicit(&shared->references, 1, memory_order_relaxed);
-    return shared;
-}
-
-static inline void tc_shared_release(tc_shared *shared) {
-    if (shared && atomic_fetch_sub_explicit(&shared->references, 1, memory_order_acq_rel) == 1)
-        shared->destroy(shared);
-}
 
 typedef struct tc_job {
     tiercel_result result;
@@ -30,6 +13,7 @@ typedef struct tc_job {
     int32_t share;               /* of a batch, in TC_WHOLE_BATCH parts */
     double due;                  /* when it has waited long enough for others to join its batch */
     void (*release)(void *user); /* of a submitted frame */
+    struct tc_frame_ticket *ticket; /* that gets the result; NULL: it is received */
     tc_shared *models;
     void *findings, *pixels, *points;
     tiercel_error error;
@@ -47,6 +31,9 @@ tc_job *tc_job_create(const char *name);
 /* Gives the frame back to its decoder or its caller. */
 void tc_job_release_frame(tc_job *job);
 void tc_job_free(tc_job *job);
+
+/* Gives a job that is done to its ticket. */
+void tc_job_answer(tc_job *job);
 
 void tc_job_push(tc_job_queue *queue, tc_job *job);
 tc_job *tc_job_pop(tc_job_queue *queue);

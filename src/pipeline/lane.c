@@ -220,7 +220,7 @@ static void count(tiercel_pipeline_stats *stats, const tc_job *job) {
     stats->dropped += job->result.dropped;
 }
 
-static void deliver(tiercel_pipeline *pipeline, tc_job *job) {
+static void deliver(tiercel_pipeline *pipeline, tc_job *job, tc_job_queue *requested) {
     pipeline->unanswered--;
     count(&pipeline->stats, job);
     if (job == job->feed->end) {
@@ -231,16 +231,16 @@ static void deliver(tiercel_pipeline *pipeline, tc_job *job) {
     if (job->result.event && !pipeline->events && job->error.status == TIERCEL_OK)
         tc_job_free(job);
     else
-        tc_job_push(&pipeline->done, job);
+        tc_job_push(job->ticket ? requested : &pipeline->done, job);
 }
 
-static void deliver_slot(tc_lane *lane, tc_slot *slot) {
+static void deliver_slot(tc_lane *lane, tc_slot *slot, tc_job_queue *requested) {
     tiercel_pipeline *pipeline = lane->pipeline;
     if (slot->error.status == TIERCEL_ERROR_DEVICE && lane->failure.status == TIERCEL_OK)
         fail_lane(lane, &slot->error);
     pipeline->stats.batches += slot->frame_count && slot->error.status == TIERCEL_OK;
     while (slot->jobs.first)
-        deliver(pipeline, tc_job_pop(&slot->jobs));
+        deliver(pipeline, tc_job_pop(&slot->jobs), requested);
     lane->collected++;
     pthread_cond_signal(&lane->batcher_wake);
     pthread_cond_broadcast(&pipeline->result_wake);
@@ -259,7 +259,12 @@ static void *run_collector(void *argument) {
         pthread_mutex_unlock(lock);
         collect(lane, index);
         pthread_mutex_lock(lock);
-        deliver_slot(lane, &lane->slots[index]);
+        tc_job_queue requested = {0};
+        deliver_slot(lane, &lane->slots[index], &requested);
+        pthread_mutex_unlock(lock); /* the threads that wake up come straight back for it */
+        while (requested.first)
+            tc_job_answer(tc_job_pop(&requested));
+        pthread_mutex_lock(lock);
     }
     pthread_mutex_unlock(lock);
     return NULL;

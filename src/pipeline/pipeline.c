@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "pipeline/state.h"
+#include "pipeline/ticket.h"
 
 enum {
     MIN_DONE_LIMIT = 64
@@ -146,10 +147,6 @@ static void leave(tiercel_pipeline *pipeline) {
     pthread_mutex_unlock(&pipeline->lock);
 }
 
-static double deadline_after(double timeout) {
-    return timeout < 0 ? INFINITY : tc_now() + timeout;
-}
-
 static tiercel_status await_room(tiercel_pipeline *pipeline, double deadline,
                                  tiercel_error *error) {
     tc_feed *feed = &pipeline->submitted;
@@ -185,7 +182,7 @@ static tiercel_status import(tc_lane *lane, const tiercel_frame *given, tc_job *
 
 /* The copy runs without the lock, so that many threads upload at once. */
 static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
-                             tiercel_error *error) {
+                             tc_frame_ticket *ticket, tiercel_error *error) {
     tc_feed *feed = &pipeline->submitted;
     tc_job *job;
     pipeline->uploading++;
@@ -195,6 +192,7 @@ static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *fr
     pipeline->uploading--;
     if (status == TIERCEL_OK) {
         job->result.frame = pipeline->submitted_count++;
+        job->ticket = ticket ? (tc_frame_ticket *)tc_shared_retain(&ticket->ticket.shared) : NULL;
         tc_feed_push(feed, job, 0.0);
     } else {
         pthread_cond_broadcast(&feed->room);
@@ -204,11 +202,11 @@ static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *fr
 }
 
 tiercel_status tc_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
-                                  double timeout, tiercel_error *error) {
+                                  tc_frame_ticket *ticket, double timeout, tiercel_error *error) {
     enter(pipeline);
-    tiercel_status status = await_room(pipeline, deadline_after(timeout), error);
+    tiercel_status status = await_room(pipeline, tc_deadline_after(timeout), error);
     if (status == TIERCEL_OK)
-        status = submit(pipeline, frame, error);
+        status = submit(pipeline, frame, ticket, error);
     leave(pipeline);
     return status;
 }
@@ -231,7 +229,7 @@ static tiercel_status await_result(tiercel_pipeline *pipeline, double deadline,
 tiercel_status tc_pipeline_receive(tiercel_pipeline *pipeline, tc_job **job, double timeout,
                                    tiercel_error *error) {
     enter(pipeline);
-    const tiercel_status status = await_result(pipeline, deadline_after(timeout), error);
+    const tiercel_status status = await_result(pipeline, tc_deadline_after(timeout), error);
     if (status == TIERCEL_OK) {
         if (pipeline->done.count == pipeline->done_limit)
             wake_batchers(pipeline);

@@ -40,8 +40,10 @@ tiercel_status tc_pipeline_add_source(tiercel_pipeline *pipeline, const char *pa
                                       tiercel_error *error);
 tiercel_status tc_pipeline_remove_source(tiercel_pipeline *pipeline, int64_t source_id,
                                          tiercel_error *error);
+/* With a ticket, the result goes there, and the pipeline holds a reference to it until then. */
 tiercel_status tc_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
-                                  double timeout, tiercel_error *error);
+                                  struct tc_frame_ticket *ticket, double timeout,
+                                  tiercel_error *error);
 void tc_pipeline_finish(tiercel_pipeline *pipeline, bool stop_sources);
 tiercel_status tc_pipeline_receive(tiercel_pipeline *pipeline, tc_job **job, double timeout,
                                    tiercel_error *error);

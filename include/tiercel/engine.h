@@ -1,0 +1,104 @@
+/* Any model that maps rows of plain tensors to rows of plain tensors: an ONNX file, or your code.
+ */
+#ifndef TIERCEL_ENGINE_H
+#define TIERCEL_ENGINE_H
+
+#include <tiercel/device.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Threads and batchers may share an engine. Its batches run one after another. */
+typedef struct tiercel_engine tiercel_engine;
+
+/* Later releases may add values. */
+typedef enum tiercel_type {
+    TIERCEL_TYPE_FP32,
+    TIERCEL_TYPE_FP16,
+    TIERCEL_TYPE_UINT8,
+    TIERCEL_TYPE_INT32,
+    TIERCEL_TYPE_INT64,
+} tiercel_type;
+
+/*
+ * One row of an input or output: the tensor without its batch axis, packed in row-major order.
+ * These are array elements, so their size is fixed: later fields come out of `reserved`.
+ */
+typedef struct tiercel_tensor {
+    const char *name; /* optional */
+    tiercel_type type;
+    int32_t rank; /* 0: a row is one number */
+    int32_t dims[8];
+    size_t row_bytes; /* filled in by the library */
+    uint64_t reserved[3];
+} tiercel_tensor;
+
+/* Some rows for an engine. Each tensor's rows follow each other in the memory of its device. */
+typedef struct tiercel_batch {
+    size_t struct_size;
+    int32_t rows;
+    const void *const *inputs;
+    void *const *outputs;
+    void *stream; /* a cudaStream_t or CUstream of the GPU's primary context; unused on the CPU */
+} tiercel_batch;
+
+#define TIERCEL_BATCH(...) ((tiercel_batch){.struct_size = sizeof(tiercel_batch), __VA_ARGS__})
+
+/*
+ * Computes a batch on the CPU, or enqueues it on the batch's stream, with that GPU current. Calls
+ * never overlap. To fail the batch, return a negative status and describe it in `error->message`.
+ */
+typedef tiercel_status tiercel_engine_fn(void *user, const tiercel_batch *batch,
+                                         tiercel_error *error);
+
+/* Give either `path` or `run`. */
+typedef struct tiercel_engine_options {
+    size_t struct_size;
+    const char *device; /* "cpu", "cuda", "cuda:N" or, with `path` only, "auto": its default */
+    int32_t batch;      /* the most rows at once; default 256 */
+
+    const char *path;            /* of an ONNX file whose tensors all start with the batch axis */
+    tiercel_precision precision; /* of its convolutions on a GPU; all else is FP32 */
+    int32_t threads;             /* of the CPU device; default: one a core */
+
+    tiercel_engine_fn *run;
+    const tiercel_tensor *inputs, *outputs; /* up to 16 of each */
+    size_t input_count, output_count;
+    void *user;
+    /* Called once, from any thread, when an engine that did open is no longer needed. */
+    void (*release)(void *user);
+
+    tiercel_notice_fn *notice;
+    void *notice_user;
+} tiercel_engine_options;
+
+#define TIERCEL_ENGINE_OPTIONS(...)                                                                \
+    ((tiercel_engine_options){.struct_size = sizeof(tiercel_engine_options), __VA_ARGS__})
+
+/* Only the library allocates this, so later releases append fields. */
+typedef struct tiercel_engine_info {
+    const tiercel_tensor *inputs, *outputs;
+    size_t input_count, output_count;
+    int32_t batch;
+    const tiercel_device_info *device;
+} tiercel_engine_info;
+
+TIERCEL_API tiercel_status tiercel_engine_open(tiercel_engine **engine,
+                                               const tiercel_engine_options *options,
+                                               tiercel_error *error);
+
+/* Valid until the engine is closed. */
+TIERCEL_API const tiercel_engine_info *tiercel_engine_describe(const tiercel_engine *engine);
+
+/* On a GPU this only enqueues: the outputs are ready for later work on the batch's stream. */
+TIERCEL_API tiercel_status tiercel_engine_run(tiercel_engine *engine, const tiercel_batch *batch,
+                                              tiercel_error *error);
+
+/* Batchers keep the engine alive for as long as they need it. Its last batch is waited for. */
+TIERCEL_API void tiercel_engine_close(tiercel_engine *engine);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

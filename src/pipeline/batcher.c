@@ -1,0 +1,161 @@
+/* Opening and closing a batcher, and changing its engine. */
+#include "pipeline/batcher.h"
+
+#include <sched.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/thread.h"
+
+static void free_side(tc_device *device, const tc_tray_side *side) {
+    for (size_t i = 0; i < TC_MAX_TENSORS; i++) {
+        device->ops->free(device, side->pinned[i], TC_MEMORY_PINNED);
+        device->ops->free(device, side->device[i], TC_MEMORY_DEVICE);
+    }
+}
+
+static void destroy(tc_shared *shared) {
+    tiercel_batcher *batcher = (tiercel_batcher *)shared;
+    tc_device *device = batcher->device;
+    for (tc_tray *tray = batcher->trays; tray < batcher->trays + TC_TRAYS; tray++) {
+        free_side(device, &tray->inputs);
+        free_side(device, &tray->outputs);
+        device->ops->event_destroy(device, tray->done);
+        device->ops->queue_destroy(device, tray->queue);
+        tc_free(tray->tickets);
+        tc_free(tray->running);
+    }
+    device->ops->close(device);
+    pthread_mutex_destroy(&batcher->lock);
+    tc_free(batcher);
+}
+
+static tiercel_status allocate_side(const tiercel_batcher *batcher, tc_tray_side *side,
+                                    const tc_row_sizes *sizes, tiercel_error *error) {
+    tc_device *device = batcher->device;
+    for (size_t i = 0; i < sizes->count; i++) {
+        const size_t bytes = sizes->bytes[i] * (size_t)batcher->capacity;
+        TC_TRY(device->ops->alloc(device, &side->pinned[i], bytes, TC_MEMORY_PINNED, error));
+        TC_TRY(device->ops->alloc(device, &side->device[i], bytes, TC_MEMORY_DEVICE, error));
+    }
+    return TIERCEL_OK;
+}
+
+static tiercel_status prepare_tray(const tiercel_batcher *batcher, tc_tray *tray,
+                                   tiercel_error *error) {
+    tc_device *device = batcher->device;
+    tray->tickets = tc_calloc((size_t)batcher->capacity, sizeof *tray->tickets);
+    tray->running = tc_calloc((size_t)batcher->capacity, sizeof *tray->running);
+    if (!tray->tickets || !tray->running)
+        return tc_out_of_memory(error);
+    TC_TRY(allocate_side(batcher, &tray->inputs, &batcher->inputs, error));
+    TC_TRY(allocate_side(batcher, &tray->outputs, &batcher->outputs, error));
+    TC_TRY(device->ops->queue_create(device, &tray->queue, error));
+    return device->ops->event_create(device, &tray->done, false, error);
+}
+
+static tiercel_status start(tiercel_batcher *batcher, tiercel_error *error) {
+    for (size_t i = 0; i < TC_TRAYS; i++)
+        TC_TRY(prepare_tray(batcher, &batcher->trays[i], error));
+    TC_TRY(tc_thread_start(&batcher->launcher, "tc-launch", tc_batcher_launch, batcher, error));
+    batcher->has_launcher = true;
+    TC_TRY(tc_thread_start(&batcher->collector, "tc-answer", tc_batcher_collect, batcher, error));
+    batcher->has_collector = true;
+    return TIERCEL_OK;
+}
+
+static tc_row_sizes sizes_of(const tiercel_tensor *tensors, size_t count) {
+    tc_row_sizes sizes = {.count = count};
+    for (size_t i = 0; i < count; i++)
+        sizes.bytes[i] = tensors[i].row_bytes;
+    return sizes;
+}
+
+/* A core is left for each of our two threads, and one for callers that have work. */
+static void plan_polling(tc_polling *polling, double seconds) {
+    cpu_set_t cores;
+    const int spare = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) - 3 : 0;
+    polling->seconds = spare < 0 ? 0.0 : seconds;
+    atomic_init(&polling->places, spare);
+}
+
+tiercel_status tc_batcher_open(tiercel_batcher **opened, tc_device *device,
+                               const tiercel_batcher_options *options, tiercel_error *error) {
+    tiercel_batcher *batcher = tc_calloc(1, sizeof *batcher);
+    if (!batcher) {
+        device->ops->close(device);
+        return tc_out_of_memory(error);
+    }
+    const tiercel_engine_info *info = &options->engine->info;
+    tc_shared_init(&batcher->shared, destroy);
+    pthread_mutex_init(&batcher->lock, NULL);
+    batcher->device = device;
+    batcher->inputs = sizes_of(info->inputs, info->input_count);
+    batcher->outputs = sizes_of(info->outputs, info->output_count);
+    batcher->capacity = info->batch;
+    batcher->forks = tc_fork_count();
+    batcher->deadline = options->deadline;
+    plan_polling(&batcher->polling, options->spin);
+    batcher->engine = (tiercel_engine *)tc_shared_retain(&options->engine->shared);
+    const tiercel_status status = start(batcher, error);
+    if (status == TIERCEL_OK)
+        *opened = batcher;
+    else
+        tc_batcher_close(batcher);
+    return status;
+}
+
+void tc_batcher_close(tiercel_batcher *batcher) {
+    tc_batcher_stop(batcher);
+    if (batcher->has_launcher)
+        pthread_join(batcher->launcher, NULL);
+    if (batcher->has_collector)
+        pthread_join(batcher->collector, NULL);
+    tc_shared_release(&batcher->engine->shared);
+    tc_shared_release(&batcher->shared);
+}
+
+static bool same_tensors(const tiercel_tensor *a, const tiercel_tensor *b) {
+    for (size_t i = 0; i < TC_MAX_TENSORS; i++)
+        if (a[i].row_bytes != b[i].row_bytes || a[i].type != b[i].type ||
+            memcmp(a[i].dims, b[i].dims, sizeof a->dims) != 0)
+            return false;
+    return true;
+}
+
+static tiercel_status check_successor(const tiercel_batcher *batcher, const tiercel_engine *engine,
+                                      tiercel_error *error) {
+    const tiercel_engine *old = batcher->engine;
+    if (engine->device->is_gpu != old->device->is_gpu ||
+        engine->device->ordinal != old->device->ordinal)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the new engine is on another device");
+    if (!same_tensors(engine->inputs, old->inputs) || !same_tensors(engine->outputs, old->outputs))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "the new engine's inputs or outputs differ; open another batcher for it");
+    if (engine->info.batch < batcher->capacity)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "the new engine takes %d rows at once; open it with a batch of %d",
+                       engine->info.batch, batcher->capacity);
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_batcher_swap(tiercel_batcher *batcher, tiercel_engine *engine,
+                               tiercel_error *error) {
+    tc_shared *old = NULL;
+    tc_batcher_lock(batcher);
+    const tiercel_status status = check_successor(batcher, engine, error);
+    if (status == TIERCEL_OK) {
+        old = &batcher->engine->shared;
+        batcher->engine = (tiercel_engine *)tc_shared_retain(&engine->shared);
+    }
+    pthread_mutex_unlock(&batcher->lock);
+    tc_shared_release(old);
+    return status;
+}
+
+tiercel_batcher_stats tc_batcher_stats(tiercel_batcher *batcher) {
+    tc_batcher_lock(batcher);
+    const tiercel_batcher_stats stats = batcher->stats;
+    pthread_mutex_unlock(&batcher->lock);
+    return stats;
+}
