@@ -1,4 +1,5 @@
-/* What the batcher's two benchmarks share: ending on a failure, and timing a crowd of threads. */
+/* What the benchmarks of the library's pieces share: ending on a failure, and timing a crowd of
+ * threads. */
 #ifndef BENCH_CROWD_H
 #define BENCH_CROWD_H
 

@@ -68,6 +68,7 @@ typedef struct arguments {
     const char *device, *output, *draw, *sources, *labels;
     int32_t precision, batch, threads, merge, merge_metric;
     tiercel_rect region;
+    double angle;
     track_arguments track;
     point_arguments points;
     double merge_threshold, seconds, frame_rate;

@@ -18,6 +18,7 @@ typedef enum value_kind {
     SLICE,
     TRIPLE,
     REGION,
+    ANGLE,
     MODEL,
 } value_kind;
 
@@ -108,6 +109,7 @@ static const option options[] = {
     {"--loop", "N", STREAMS, COUNT, GENERAL(loops), "read each file N times"},
     {"--realtime", NULL, STREAMS, FLAG, GENERAL(realtime), "pace a video like a camera, which drops frames"},
     {"--roi", "X,Y,W,H", FOR_RUN, REGION, GENERAL(region), "look only at this part of the frame"},
+    {"--rotate", "DEGREES", FOR_RUN, ANGLE, GENERAL(angle), "look at it turned clockwise"},
     {"--roi", "X,Y,W,H", FOR_POINTS, REGION, GENERAL(region), "where the points start (the whole frame)"},
     {"--matrix", "auto|bt601|bt709|bt2020", STREAMS, CHOICE, GENERAL(matrix), "how YUV becomes RGB (as tagged, else bt601)"},
     {"--decoders", "N", STREAMS, COUNT, GENERAL(decoders), "that share one file; 1 is sequential (chosen)"},
@@ -264,6 +266,8 @@ static const char *store(const option *o, void *field, const char *text) {
         return is_all(read_number(text, number)) && *number > 0 ? NULL : "a number above 0";
     case LENGTH:
         return is_all(read_number(text, number)) && *number >= 0 ? NULL : "a number from 0";
+    case ANGLE:
+        return is_all(read_number(text, number)) ? NULL : "a number of degrees";
     case CHOICE:
         return read_choice(text, o->value, field) ? NULL : o->value;
     case SLICE:

@@ -9,7 +9,7 @@ static tiercel_source_options common_options(const arguments *given) {
                                   .loops = given->loops, .matrix = (tiercel_matrix)given->matrix,
                                   .decoders = given->decoders, .software = given->software,
                                   .region = given->region, .realtime = given->realtime,
-                                  .frame_rate = given->frame_rate);
+                                  .frame_rate = given->frame_rate, .angle = given->angle);
 }
 
 /* Jansson's messages quote the text near a syntax error, which may be a password. */
@@ -70,10 +70,15 @@ static const char *read_key(source_entry *entry, const char *key, json_t *value)
     if (!strcmp(key, "roi"))
         return read_region(value, &options->region) ? NULL
                                                     : "must be [x, y, width, height] in pixels";
+    if (!strcmp(key, "rotate")) {
+        options->angle = json_number_value(value);
+        return json_is_number(value) ? NULL : "must be a number of degrees";
+    }
     if (!strcmp(key, "classes"))
         return json_array_size(entry->classes = value) ? NULL : "must be an array of names";
     if (strcmp(key, "realtime") != 0)
-        return "is not one of source, name, roi, classes, fps, every, max_frames, loop, realtime";
+        return "is not one of source, name, roi, rotate, classes, fps, every, max_frames, loop, "
+               "realtime";
     options->realtime = json_is_true(value);
     return json_is_boolean(value) ? NULL : "must be true or false";
 }

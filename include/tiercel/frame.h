@@ -38,8 +38,13 @@ typedef enum tiercel_matrix {
 
 typedef enum tiercel_memory {
     TIERCEL_MEMORY_HOST,
-    TIERCEL_MEMORY_DEVICE, /* of the pipeline's device */
+    TIERCEL_MEMORY_DEVICE, /* of the device that is given the frame */
+    TIERCEL_MEMORY_PINNED, /* from cudaHostAlloc or the like; a GPU reads it where it is */
 } tiercel_memory;
+
+typedef struct tiercel_rect {
+    int32_t x, y, width, height;
+} tiercel_rect;
 
 /* Make one with TIERCEL_FRAME, which records the size that the program was built with. */
 typedef struct tiercel_frame {
@@ -55,6 +60,14 @@ typedef struct tiercel_frame {
     void *user;  /* comes back in the result */
     /* Called once, from any thread, when an accepted frame's pixels are no longer needed. */
     void (*release)(void *user);
+    /*
+     * A cudaEvent_t that has been recorded after the work that writes the pixels, and is left alone
+     * for as long as they are. Default: they are complete.
+     */
+    void *ready;
+    /* Look only here, turned this many degrees clockwise. Results keep the frame's coordinates. */
+    tiercel_rect region; /* within the frame; default: all of it */
+    double angle;
 } tiercel_frame;
 
 #define TIERCEL_FRAME(...) ((tiercel_frame){.struct_size = sizeof(tiercel_frame), __VA_ARGS__})

@@ -118,6 +118,7 @@ typedef struct tiercel_source_options {
     /* Look only here, as far as it lies in the frame. Results keep the whole frame's coordinates.
      */
     tiercel_rect region;
+    double angle; /* as a frame's */
 } tiercel_source_options;
 
 #define TIERCEL_SOURCE_OPTIONS(...)                                                                \
@@ -163,7 +164,7 @@ TIERCEL_API tiercel_status tiercel_pipeline_remove_source(tiercel_pipeline *pipe
 /*
  * Hands over a frame, as part of source 0. Gives TIERCEL_AGAIN if the pipeline stays full for
  * `timeout`; it empties only as results are received. With TIERCEL_OK the frame will get exactly
- * one result, after its release callback. Host pixels have been copied on return; device pixels
+ * one result, after its release callback. Host pixels have been copied on return; others
  * must stay unchanged until that callback. With any other status the frame is still the caller's
  * and nothing is called.
  */

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <tiercel/frame.h>
 #include <tiercel/status.h>
 
 #ifdef __cplusplus
@@ -15,10 +16,6 @@ extern "C" {
 typedef struct tiercel_point {
     float x, y;
 } tiercel_point;
-
-typedef struct tiercel_rect {
-    int32_t x, y, width, height;
-} tiercel_rect;
 
 typedef struct tiercel_keypoint {
     float x, y, confidence;

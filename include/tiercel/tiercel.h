@@ -21,6 +21,7 @@
 #include <tiercel/output.h>
 #include <tiercel/pipeline.h>
 #include <tiercel/points.h>
+#include <tiercel/preprocess.h>
 #include <tiercel/result.h>
 #include <tiercel/status.h>
 #include <tiercel/track.h>

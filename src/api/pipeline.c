@@ -55,6 +55,8 @@ tiercel_status tiercel_pipeline_add_source(tiercel_pipeline *pipeline, const cha
     if ((r->x || r->y || r->width || r->height) && (r->width < 1 || r->height < 1))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the region %d,%d,%d,%d is empty", r->x, r->y,
                        r->width, r->height);
+    if (!isfinite(ours.angle))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the angle is not finite");
     if ((unsigned)ours.matrix > TIERCEL_MATRIX_BT2020)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "unknown matrix %d", (int)ours.matrix);
     return tc_pipeline_add_source(pipeline, path, &ours, source_id, error);

@@ -135,6 +135,7 @@ tiercel_status tc_cpu_open(tc_device **opened, int32_t threads, tiercel_error *e
     device->ops = &ops;
     device->network = &tc_cpu_network_ops;
     device->warp = &tc_cpu_warp_ops;
+    device->transform = &tc_cpu_transform_ops;
     device->vision = &tc_cpu_vision_ops;
     device->points = &tc_cpu_point_ops;
     device->processors = threads > 0 ? threads : usable_cores();

@@ -68,10 +68,11 @@ typedef struct tc_device_ops {
 
 struct tc_device {
     const tc_device_ops *ops;
-    const struct tc_network_ops *network; /* device/network.h */
-    const struct tc_warp_ops *warp;       /* device/warp.h */
-    const struct tc_vision_ops *vision;   /* device/vision.h */
-    const struct tc_point_ops *points;    /* device/points.h */
+    const struct tc_network_ops *network;     /* device/network.h */
+    const struct tc_warp_ops *warp;           /* device/warp.h */
+    const struct tc_vision_ops *vision;       /* device/vision.h */
+    const struct tc_point_ops *points;        /* device/points.h */
+    const struct tc_transform_ops *transform; /* device/transform.h */
     char name[256];
     bool is_gpu;
     int32_t processors; /* threads of the CPU, multiprocessors of a GPU */

@@ -7,7 +7,7 @@ static tiercel_status check_fields(const tiercel_frame *given, tiercel_error *er
     if (tc_layout_of_format(given->format).planes == 0)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's format %d is no tiercel_format",
                        (int)given->format);
-    if (given->memory != TIERCEL_MEMORY_HOST && given->memory != TIERCEL_MEMORY_DEVICE)
+    if ((unsigned)given->memory > TIERCEL_MEMORY_PINNED)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's memory %d is no tiercel_memory",
                        (int)given->memory);
     if ((unsigned)given->matrix > TIERCEL_MATRIX_BT2020)
@@ -15,7 +15,20 @@ static tiercel_status check_fields(const tiercel_frame *given, tiercel_error *er
                        (int)given->matrix);
     if (!given->planes[0])
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's planes[0] is NULL");
+    if (!isfinite(given->angle))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's angle is not finite");
     return tc_check_frame_size(given->width, given->height, error);
+}
+
+static tiercel_status check_region(const tiercel_frame *given, tiercel_error *error) {
+    const tiercel_rect r = given->region;
+    if ((r.x || r.y || r.width || r.height) &&
+        (r.x < 0 || r.y < 0 || r.width < 1 || r.height < 1 || r.width > given->width - r.x ||
+         r.height > given->height - r.y))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "the region %d,%d,%d,%d is empty or reaches outside the %dx%d frame", r.x,
+                       r.y, r.width, r.height, given->width, given->height);
+    return TIERCEL_OK;
 }
 
 static tiercel_status locate_plane(tc_picture *picture, const tiercel_frame *given, int32_t plane,
@@ -42,32 +55,57 @@ static void release_borrowed(tc_frame *frame) {
     tc_free(frame);
 }
 
-static tiercel_status borrow(tc_frame **frame, const tc_picture *picture, tiercel_error *error) {
+static tiercel_status borrow(tc_frame **frame, const tc_frame *checked, tiercel_error *error) {
     *frame = tc_malloc(1, sizeof **frame);
     if (!*frame)
         return tc_out_of_memory(error);
-    **frame = (tc_frame){.picture = *picture, .release = release_borrowed};
+    **frame = *checked;
+    (*frame)->release = release_borrowed;
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_check_frame(const tc_device *device, tc_frame *checked,
+                              const tiercel_frame *given, tiercel_error *error) {
+    TC_TRY(check_fields(given, error));
+    TC_TRY(check_region(given, error));
+    if (given->ready && !device->is_gpu)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "the CPU cannot wait for the frame's event; wait for it yourself");
+    const tiercel_rect region = given->region;
+    *checked = (tc_frame){
+        .picture = {.width = given->width,
+                    .height = given->height,
+                    .format = given->format,
+                    .matrix = given->matrix,
+                    .full_range = given->full_range,
+                    .orientation = 1},
+        .region = {region.x, region.y, region.width, region.height},
+        .ready = given->ready,
+        .time = given->time,
+    };
+    for (int32_t plane = 0; plane < tc_layout_of_format(given->format).planes; plane++)
+        TC_TRY(locate_plane(&checked->picture, given, plane, error));
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_upload_frame(tc_frame_pool *pool, tc_frame **frame, const tc_frame *checked,
+                               tiercel_error *error) {
+    tc_device *device = tc_frame_pool_device(pool);
+    if (checked->ready)
+        TC_TRY(device->ops->event_wait(device, checked->ready, true, error));
+    TC_TRY(tc_frame_pool_upload(pool, frame, &checked->picture, error));
+    (*frame)->region = checked->region;
+    (*frame)->time = checked->time;
     return TIERCEL_OK;
 }
 
 tiercel_status tc_import_frame(tc_frame_pool *pool, tc_frame **frame, const tiercel_frame *given,
                                tiercel_error *error) {
     *frame = NULL;
-    TC_TRY(check_fields(given, error));
-    tc_picture picture = {
-        .width = given->width,
-        .height = given->height,
-        .format = given->format,
-        .matrix = given->matrix,
-        .full_range = given->full_range,
-        .orientation = 1,
-    };
-    for (int32_t plane = 0; plane < tc_layout_of_format(given->format).planes; plane++)
-        TC_TRY(locate_plane(&picture, given, plane, error));
-    TC_TRY(given->memory == TIERCEL_MEMORY_HOST ? tc_frame_pool_upload(pool, frame, &picture, error)
-                                                : borrow(frame, &picture, error));
-    (*frame)->time = given->time;
-    return TIERCEL_OK;
+    tc_frame checked;
+    TC_TRY(tc_check_frame(tc_frame_pool_device(pool), &checked, given, error));
+    return given->memory == TIERCEL_MEMORY_HOST ? tc_upload_frame(pool, frame, &checked, error)
+                                                : borrow(frame, &checked, error);
 }
 
 enum {

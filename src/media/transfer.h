@@ -4,9 +4,17 @@
 
 #include "media/frame_pool.h"
 
+/* Checks a caller's frame, and describes it where it lies. There is nothing to release. */
+tiercel_status tc_check_frame(const tc_device *device, tc_frame *checked,
+                              const tiercel_frame *given, tiercel_error *error);
+
+/* Copies such a frame from host memory, once it is ready. */
+tiercel_status tc_upload_frame(tc_frame_pool *pool, tc_frame **frame, const tc_frame *checked,
+                               tiercel_error *error);
+
 /*
- * Checks a caller's frame and makes one of ours, with its `time`. Host pixels have been copied by
- * the time this returns. Device pixels are borrowed until ours is released. The caller's `release`
+ * Checks a caller's frame and makes one of ours, not yet turned. Host pixels have been copied by
+ * the time this returns. Other pixels are borrowed until ours is released. The caller's `release`
  * is never called from here.
  */
 tiercel_status tc_import_frame(tc_frame_pool *pool, tc_frame **frame, const tiercel_frame *given,

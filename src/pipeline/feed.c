@@ -135,14 +135,13 @@ static tiercel_status read_frame(tc_feed *feed, tc_frame **frame, const char **f
 
 static void take_frame(const tc_feed *feed, tc_job *job, tc_frame *frame) {
     const tiercel_rect *wanted = &feed->options.region;
-    tc_rect region = {0};
-    if (!wanted->width ||
-        tc_clip_region(&region, wanted, &frame->picture, &job->error) == TIERCEL_OK) {
-        tc_lane_take_frame(feed->lane, job, frame, region);
+    frame->region = (tc_rect){0};
+    if ((!wanted->width ||
+         tc_clip_region(&frame->region, wanted, &frame->picture, &job->error) == TIERCEL_OK) &&
+        tc_lane_take_frame(feed->lane, job, frame, feed->options.angle, &job->error) == TIERCEL_OK)
         return;
-    }
-    job->result.frame = frame->index;
     tc_error_context(&job->error, "%s", job->name);
+    job->result.frame = frame->index;
     frame->release(frame);
 }
 

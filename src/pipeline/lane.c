@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "pipeline/state.h"
+#include "pipeline/turning.h"
 
 int32_t tc_slot_count(const tc_device *device) {
     /* On a GPU one batch runs, one is queued behind it, and one is being collected. */
@@ -15,8 +16,9 @@ static bool is_full(const tc_lane *lane) {
     return lane->load >= TC_WHOLE_BATCH;
 }
 
-void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, tc_rect region) {
-    frame->region = region;
+tiercel_status tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, double angle,
+                                  tiercel_error *error) {
+    TC_TRY(tc_turn_frame(lane->pool, &frame, angle, error));
     const int32_t fit =
         lane->analyzer ? tc_analyzer_frames_that_fit(lane->analyzer, frame) : lane->max_frames;
     job->frame = frame;
@@ -25,8 +27,9 @@ void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, tc_re
     job->result.time = frame->time;
     job->result.wall_time = frame->wall_time;
     job->result.dropped = frame->dropped;
-    job->result.width = tc_upright_width(&frame->picture);
-    job->result.height = tc_upright_height(&frame->picture);
+    job->result.width = tc_upright_width(&tc_unturned(frame)->picture);
+    job->result.height = tc_upright_height(&tc_unturned(frame)->picture);
+    return TIERCEL_OK;
 }
 
 /* Every feed may queue a little, so that a full lane shuts none out. */
@@ -159,10 +162,11 @@ static tiercel_status keep_pixels(tc_lane *lane, tc_job *job, tiercel_error *err
     job->pixels = tc_malloc((size_t)job->result.width * (size_t)job->result.height, 3);
     if (!job->pixels)
         return tc_out_of_memory(error);
-    return tc_download_rgb(lane->pool, job->frame, job->pixels, error);
+    return tc_download_rgb(lane->pool, tc_unturned(job->frame), job->pixels, error);
 }
 
-static void adopt_findings(tc_lane *lane, tc_job *job, const tc_findings *findings) {
+static void adopt_findings(tc_lane *lane, tc_job *job, tc_findings *findings) {
+    tc_turn_findings_back(job->frame, findings);
     job->findings = findings->storage;
     if (findings->error.status != TIERCEL_OK) {
         job->error = findings->error;

@@ -170,11 +170,13 @@ static tiercel_status import(tc_lane *lane, const tiercel_frame *given, tc_job *
     tc_frame *frame;
     TC_TRY(tc_import_frame(lane->pool, &frame, given, error));
     *job = tc_job_create("");
-    if (!*job) {
+    const tiercel_status status =
+        *job ? tc_lane_take_frame(lane, *job, frame, given->angle, error) : tc_out_of_memory(error);
+    if (status != TIERCEL_OK) {
         frame->release(frame);
-        return tc_out_of_memory(error);
+        tc_job_free(*job);
+        return status;
     }
-    tc_lane_take_frame(lane, *job, frame, (tc_rect){0});
     (*job)->result.user = given->user;
     (*job)->release = given->release;
     return TIERCEL_OK;

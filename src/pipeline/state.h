@@ -103,8 +103,12 @@ tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_
 void tc_lane_join(tc_lane *lane);
 void tc_lane_close(tc_lane *lane);
 
-/* Fills in what a job's result and its batch need to know of its frame. Without the lock. */
-void tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, tc_rect region);
+/*
+ * Turns a frame, and fills in what its job's result and batch need to know of it. Without the lock.
+ * After a failure the frame is still the caller's.
+ */
+tiercel_status tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, double angle,
+                                  tiercel_error *error);
 
 /* The rest is called with the lock. */
 bool tc_feed_has_room(const tc_feed *feed, int32_t reserved);

@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "pipeline/state.h"
+#include "pipeline/turning.h"
 
 /* What a result's `points` lead to. A copy of the published list follows it. */
 typedef struct kept_points {
@@ -57,9 +58,10 @@ void tc_tracking_enqueue(tc_lane *lane, tc_slot *slot) {
         if (!job->frame)
             continue;
         tc_feed_tracks *tracks = &job->feed->tracks;
-        const tc_rect region = tracking->reports_points ? job->frame->region : (tc_rect){0};
-        if (tc_point_tracker_step(&lane->station, &tracks->points, &tracking->points, job->frame,
-                                  region, starts_anew(&tracks->queued, &job->result),
+        const tc_frame *frame = tc_unturned(job->frame);
+        const tc_rect region = tracking->reports_points ? frame->region : (tc_rect){0};
+        if (tc_point_tracker_step(&lane->station, &tracks->points, &tracking->points, frame, region,
+                                  starts_anew(&tracks->queued, &job->result),
                                   list_of(lane, slot, index++),
                                   &job->error) == TIERCEL_ERROR_DEVICE)
             slot->error = job->error;

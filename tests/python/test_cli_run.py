@@ -87,6 +87,15 @@ def test_regions():
     assert "outside" in refusal("run", *MODEL, "--roi", "400,0,10,10", image)
 
 
+def test_angles():
+    image = save_image("b.png", (400, 300))
+    options = [*MODEL, "--roi", "100,50,128,128", image]
+    assert objects(*options, "--rotate", 90)[0]["box"] == [164, 82, 212, 146]
+    assert objects(*options, "--rotate", -90)[0]["box"] == [116, 82, 164, 146]
+    Path("sources.json").write_text('[{"source": "a.png", "rotate": 180}]')
+    assert objects(*MODEL, "--sources", "sources.json")[0]["box"] == [32, 16, 96, 64]
+
+
 def test_each_source_has_its_own_classes():
     wanted = {"cats": ["cat"], "dogs": [1], "both": [0, "dog"]}
     entries = [{"source": "a.png", "name": name, "classes": c} for name, c in wanted.items()]

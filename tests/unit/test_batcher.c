@@ -268,7 +268,9 @@ static void closing_a_pipeline_answers_its_tickets(void **state) {
     }
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         ON_BOTH(a_lone_row_leaves_at_once_and_rows_in_company_together),
         ON_BOTH(a_late_thread_is_neither_waited_for_nor_dropped),

@@ -194,7 +194,9 @@ static void closing_answers_those_who_wait(void **state) {
     assert_int_equal(slow.releases, 1);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         ON_CPU(every_request_gets_its_own_answer),
         ON_CPU(closing_answers_those_who_wait),

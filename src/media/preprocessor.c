@@ -1,0 +1,176 @@
+#include "media/preprocessor.h"
+
+#include "base/alloc.h"
+#include "media/transfer.h"
+#include "media/view.h"
+#include "vision/block.h"
+#include "vision/geometry.h"
+
+enum {
+    CALLS_IN_FLIGHT = 4,
+};
+
+/* What a call's kernel reads. It is used again once `done` has happened. */
+typedef struct call {
+    tc_block pinned_jobs, jobs;
+    tc_frame **uploads;
+    size_t upload_count, upload_capacity;
+    tc_event *done;
+} call;
+
+struct tiercel_preprocessor {
+    tc_device *device;
+    tc_frame_pool *pool;
+    tiercel_fit fit;
+    tc_transform_output output;
+    call calls[CALLS_IN_FLIGHT];
+    /* Of the call that is being made. */
+    call *current;
+    tc_queue *queue;
+    size_t added;
+    tc_picture uploaded; /* the host picture that its latest upload is a copy of */
+};
+
+static tc_transform_output output_of(const tiercel_preprocessor_options *options) {
+    const uint8_t *fill = options->fill;
+    tc_transform_output output = {
+        .width = options->width,
+        .height = options->height,
+        .type = options->type == TIERCEL_TYPE_FP32   ? TC_F32
+                : options->type == TIERCEL_TYPE_FP16 ? TC_F16
+                                                     : TC_U8,
+        .planar = options->layout == TIERCEL_LAYOUT_NCHW,
+        .bgr = options->channels == TIERCEL_FORMAT_BGR,
+        .fill = tc_pack_rgb((tc_rgb){fill[0], fill[1], fill[2]}),
+    };
+    output.pitch = output.planar ? output.width : 3 * output.width;
+    for (int32_t channel = 0; channel < 3; channel++) {
+        const int32_t colour = output.bgr ? 2 - channel : channel;
+        output.mean[channel] = options->mean[colour];
+        output.scale[channel] = options->scale[colour] != 0.0F ? options->scale[colour] : 1.0F;
+    }
+    return output;
+}
+
+tiercel_status tc_preprocessor_open(tiercel_preprocessor **opened, tc_device *device,
+                                    const tiercel_preprocessor_options *options,
+                                    tiercel_error *error) {
+    tiercel_preprocessor *self = tc_calloc(1, sizeof *self);
+    if (!self) {
+        device->ops->close(device);
+        return tc_out_of_memory(error);
+    }
+    self->device = device;
+    self->fit = options->fit;
+    self->output = output_of(options);
+    self->current = self->calls;
+    tiercel_status status = tc_frame_pool_open(&self->pool, device, error);
+    for (size_t i = 0; i < CALLS_IN_FLIGHT && status == TIERCEL_OK; i++)
+        status = device->ops->event_create(device, &self->calls[i].done, false, error);
+    if (status == TIERCEL_OK)
+        *opened = self;
+    else
+        tc_preprocessor_close(self);
+    return status;
+}
+
+static tiercel_status retire(tc_device *device, call *old, tiercel_error *error) {
+    const tiercel_status status =
+        old->done ? device->ops->event_wait(device, old->done, true, error) : TIERCEL_OK;
+    for (size_t i = 0; i < old->upload_count; i++)
+        old->uploads[i]->release(old->uploads[i]);
+    old->upload_count = 0;
+    return status;
+}
+
+void tc_preprocessor_close(tiercel_preprocessor *self) {
+    tc_device *device = self->device;
+    for (call *old = self->calls; old < self->calls + CALLS_IN_FLIGHT; old++) {
+        (void)retire(device, old, NULL);
+        tc_block_free(&old->pinned_jobs, device);
+        tc_block_free(&old->jobs, device);
+        tc_free(old->uploads);
+        device->ops->event_destroy(device, old->done);
+    }
+    tc_frame_pool_close(self->pool);
+    device->ops->close(device);
+    tc_free(self);
+}
+
+tiercel_status tc_preprocessor_begin(tiercel_preprocessor *self, size_t count, void *output,
+                                     tc_queue *queue, tiercel_error *error) {
+    if ((uintptr_t)output % (uintptr_t)tc_dtype_size(self->output.type))
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the output is not aligned to its type");
+    call *next = self->current = &self->calls[(self->current - self->calls + 1) % CALLS_IN_FLIGHT];
+    self->output.data = output;
+    self->queue = queue;
+    self->added = 0;
+    const size_t bytes = count * sizeof(tc_transform_job);
+    TC_TRY(retire(self->device, next, error));
+    TC_TRY(tc_block_reserve(&next->pinned_jobs, self->device, TC_MEMORY_PINNED, bytes, error));
+    return tc_block_reserve(&next->jobs, self->device, TC_MEMORY_DEVICE, bytes, error);
+}
+
+static bool same_picture(const tc_picture *a, const tc_picture *b) {
+    return !memcmp(a->planes, b->planes, sizeof a->planes) &&
+           !memcmp(a->pitches, b->pitches, sizeof a->pitches) && a->width == b->width &&
+           a->height == b->height && a->format == b->format && a->matrix == b->matrix &&
+           a->full_range == b->full_range;
+}
+
+/* Views of one host picture that follow each other share one copy of it. */
+static tiercel_status upload(tiercel_preprocessor *self, tc_frame *frame, tiercel_error *error) {
+    call *current = self->current;
+    if (!current->upload_count || !same_picture(&self->uploaded, &frame->picture)) {
+        if (!tc_reserve(&current->uploads, &current->upload_capacity, current->upload_count + 1,
+                        sizeof *current->uploads))
+            return tc_out_of_memory(error);
+        TC_TRY(tc_upload_frame(self->pool, &current->uploads[current->upload_count], frame, error));
+        current->upload_count++;
+        self->uploaded = frame->picture;
+    }
+    frame->picture = current->uploads[current->upload_count - 1]->picture;
+    frame->ready = current->uploads[current->upload_count - 1]->ready;
+    return TIERCEL_OK;
+}
+
+static tc_rect target_of(const tiercel_preprocessor *self, const tc_turn *turn) {
+    const tc_model shape = {.width = self->output.width,
+                            .height = self->output.height,
+                            .fit = self->fit == TIERCEL_FIT_CROP ? TC_FIT_CROP : TC_FIT_CENTRED};
+    if (self->fit == TIERCEL_FIT_STRETCH)
+        return (tc_rect){0, 0, shape.width, shape.height};
+    return tc_fit_view(&shape, turn->width, turn->height).target;
+}
+
+tiercel_status tc_preprocessor_add(tiercel_preprocessor *self, const tiercel_view *view,
+                                   tiercel_affine *back, tiercel_error *error) {
+    tc_device *device = self->device;
+    tc_frame frame;
+    TC_TRY(tc_check_frame(device, &frame, view->frame, error));
+    if (view->frame->memory == TIERCEL_MEMORY_HOST && device->is_gpu)
+        TC_TRY(upload(self, &frame, error));
+    if (frame.ready)
+        TC_TRY(device->ops->queue_wait(device, self->queue, frame.ready, error));
+    tc_transform_job *job = (tc_transform_job *)self->current->pinned_jobs.data + self->added;
+    const tc_turn turn = tc_turn_of(&frame.picture, frame.region, view->frame->angle);
+    if (view->map)
+        *back = *view->map;
+    TC_TRY(view->map ? tc_affine_job(job, &frame.picture, turn.region, back, error)
+                     : tc_turn_job(job, back, &frame.picture, &turn, view->flip_x, view->flip_y,
+                                   target_of(self, &turn), error));
+    self->added++;
+    return TIERCEL_OK;
+}
+
+tiercel_status tc_preprocessor_finish(tiercel_preprocessor *self, tiercel_error *error) {
+    tc_device *device = self->device;
+    const call *current = self->current;
+    TC_TRY(tc_copy_bytes(device, self->queue, current->jobs.data, current->pinned_jobs.data,
+                         self->added * sizeof(tc_transform_job), error));
+    const tiercel_status status =
+        device->transform->transform(device, self->queue, (tc_transform_job *)current->jobs.data,
+                                     (int32_t)self->added, &self->output, error);
+    TC_TRY(device->ops->event_record(device, current->done, self->queue, error));
+    return status;
+}
