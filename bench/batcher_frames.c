@@ -69,6 +69,7 @@ int main(int argc, char **argv) {
     printf("%s\nbatch %d: %.0f frames/s\n", device->name, BATCH, direct);
     printf("%d blocking threads: %.0f frames/s, %.0f%% of that, %.1f frames a batch\n",
            MOST_THREADS, rate, 100 * rate / direct, (double)stats.frames / (double)stats.batches);
+    fflush(stdout);
     const double latency = run_direct(options, 1, seconds / 2).median * 1e6;
     printf("one frame: %.0f us direct, %.0f us through the pipeline\n", latency,
            lone_latency(run_frame, 0));

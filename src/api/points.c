@@ -65,6 +65,9 @@ static tiercel_status import(tiercel_point_finder *finder, tc_frame **frame,
                              const tiercel_frame *given, tiercel_error *error) {
     tiercel_frame ours;
     TC_TRY(TC_READ_STRUCT(tiercel_frame, &ours, given));
+    if (ours.region.width || ours.angle != 0.0)
+        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
+                       "corners and flow take whole frames, without a region or an angle");
     return tc_import_frame(finder->pool, frame, &ours, error);
 }
 
