@@ -190,6 +190,13 @@ TIERCEL_API tiercel_status tiercel_pipeline_receive(tiercel_pipeline *pipeline,
                                                     const tiercel_result **result, double timeout,
                                                     tiercel_error *error);
 
+/*
+ * A descriptor for poll or epoll that is readable exactly while tiercel_pipeline_receive would not
+ * wait. It is the pipeline's: do not read or close it, and stop watching it before closing that.
+ */
+TIERCEL_API tiercel_status tiercel_pipeline_get_descriptor(tiercel_pipeline *pipeline,
+                                                           int *descriptor, tiercel_error *error);
+
 /* From any thread, before or after the pipeline is closed. */
 TIERCEL_API void tiercel_result_release(const tiercel_result *result);
 

@@ -136,6 +136,13 @@ tiercel_status tiercel_pipeline_receive(tiercel_pipeline *pipeline, const tierce
     return job->error.status;
 }
 
+tiercel_status tiercel_pipeline_get_descriptor(tiercel_pipeline *pipeline, int *descriptor,
+                                               tiercel_error *error) {
+    TC_TRY(check_call(pipeline, 0.0, error));
+    TC_REQUIRE(descriptor);
+    return tc_pipeline_descriptor(pipeline, descriptor, error);
+}
+
 void tiercel_result_release(const tiercel_result *result) {
     tc_job_free((tc_job *)result);
 }

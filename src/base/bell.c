@@ -16,10 +16,11 @@ void tc_bell_ring(tc_bell *bell) {
 
 void tc_bell_wait(tc_bell *bell, unsigned heard, double poll_until, double deadline) {
     double now = tc_now();
-    for (; now < fmin(poll_until, deadline); now = tc_now()) {
+    while (now < fmin(poll_until, deadline)) {
         if (tc_bell_listen(bell) != heard)
             return;
         tc_relax();
+        now = tc_now();
     }
     if (now >= deadline)
         return;

@@ -247,7 +247,7 @@ static void deliver_slot(tc_lane *lane, tc_slot *slot, tc_job_queue *requested) 
         deliver(pipeline, tc_job_pop(&slot->jobs), requested);
     lane->collected++;
     pthread_cond_signal(&lane->batcher_wake);
-    pthread_cond_broadcast(&pipeline->result_wake);
+    tc_pipeline_wake_receivers(pipeline);
 }
 
 static void *run_collector(void *argument) {

@@ -1,5 +1,8 @@
 /* Opening and closing, and the calls that wait: submitting and receiving. */
+#include <errno.h>
 #include <math.h>
+#include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -24,6 +27,7 @@ static void adopt(tiercel_pipeline *pipeline, const tc_pipeline_config *config) 
     tc_cond_init(&pipeline->thread_left);
     tc_cond_init(&pipeline->submitted.room);
     pipeline->process = getpid();
+    pipeline->descriptor = -1;
     pipeline->caller_notifier = config->analyzer.notifier;
     pipeline->notifier = (tc_notifier){forward_notice, pipeline};
     pipeline->models = config->models;
@@ -83,12 +87,46 @@ static void wake_batchers(tiercel_pipeline *pipeline) {
         pthread_cond_signal(&pipeline->lanes[i].batcher_wake);
 }
 
+static bool has_ended(const tiercel_pipeline *pipeline) {
+    return pipeline->finished && !pipeline->unanswered && !pipeline->uploading;
+}
+
+/* Only a change costs a system call. */
+static void update_descriptor(tiercel_pipeline *pipeline) {
+    const bool readable = pipeline->done.count || has_ended(pipeline);
+    if (pipeline->descriptor < 0 || readable == pipeline->readable)
+        return;
+    pipeline->readable = readable;
+    (void)(readable ? eventfd_write(pipeline->descriptor, 1)
+                    : eventfd_read(pipeline->descriptor, &(eventfd_t){0}));
+}
+
+void tc_pipeline_wake_receivers(tiercel_pipeline *pipeline) {
+    pthread_cond_broadcast(&pipeline->result_wake);
+    update_descriptor(pipeline);
+}
+
+tiercel_status tc_pipeline_descriptor(tiercel_pipeline *pipeline, int *descriptor,
+                                      tiercel_error *error) {
+    pthread_mutex_lock(&pipeline->lock);
+    if (pipeline->descriptor < 0)
+        pipeline->descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    const int reason = errno;
+    *descriptor = pipeline->descriptor;
+    update_descriptor(pipeline);
+    pthread_mutex_unlock(&pipeline->lock);
+    if (*descriptor < 0)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT, "cannot make a descriptor: %s",
+                       strerror(reason));
+    return TIERCEL_OK;
+}
+
 static void finish(tiercel_pipeline *pipeline, bool stop_sources) {
     pipeline->finished = true;
     for (tc_feed *feed = pipeline->feeds; feed && stop_sources; feed = feed->next)
         tc_feed_stop(feed);
     pthread_cond_broadcast(&pipeline->submitted.room);
-    pthread_cond_broadcast(&pipeline->result_wake);
+    tc_pipeline_wake_receivers(pipeline);
 }
 
 void tc_pipeline_finish(tiercel_pipeline *pipeline, bool stop_sources) {
@@ -128,6 +166,8 @@ void tc_pipeline_close(tiercel_pipeline *pipeline) {
         pthread_cond_destroy(&lane->collector_wake);
     }
     tc_shared_release(pipeline->models);
+    if (pipeline->descriptor >= 0)
+        close(pipeline->descriptor);
     pthread_cond_destroy(&pipeline->submitted.room);
     pthread_cond_destroy(&pipeline->thread_left);
     pthread_cond_destroy(&pipeline->result_wake);
@@ -198,7 +238,7 @@ static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *fr
         tc_feed_push(feed, job, 0.0);
     } else {
         pthread_cond_broadcast(&feed->room);
-        pthread_cond_broadcast(&pipeline->result_wake);
+        tc_pipeline_wake_receivers(pipeline);
     }
     return status;
 }
@@ -220,7 +260,7 @@ static tiercel_status await_result(tiercel_pipeline *pipeline, double deadline,
             return tc_fail(error, TIERCEL_ERROR_STATE, "the pipeline is closing");
         if (pipeline->done.count)
             return TIERCEL_OK;
-        if (pipeline->finished && !pipeline->unanswered && !pipeline->uploading)
+        if (has_ended(pipeline))
             return TIERCEL_END;
         if (tc_now() >= deadline)
             return TIERCEL_AGAIN;
@@ -236,6 +276,7 @@ tiercel_status tc_pipeline_receive(tiercel_pipeline *pipeline, tc_job **job, dou
         if (pipeline->done.count == pipeline->done_limit)
             wake_batchers(pipeline);
         *job = tc_job_pop(&pipeline->done);
+        update_descriptor(pipeline);
     }
     leave(pipeline);
     return status;

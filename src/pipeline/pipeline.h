@@ -47,6 +47,8 @@ tiercel_status tc_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_fram
 void tc_pipeline_finish(tiercel_pipeline *pipeline, bool stop_sources);
 tiercel_status tc_pipeline_receive(tiercel_pipeline *pipeline, tc_job **job, double timeout,
                                    tiercel_error *error);
+tiercel_status tc_pipeline_descriptor(tiercel_pipeline *pipeline, int *descriptor,
+                                      tiercel_error *error);
 tiercel_pipeline_stats tc_pipeline_stats(tiercel_pipeline *pipeline);
 
 #endif

@@ -93,6 +93,8 @@ struct tiercel_pipeline {
 
     tc_job_queue done;
     int32_t done_limit;
+    int descriptor; /* an eventfd once one has been asked for, and until then -1 */
+    bool readable;
     int64_t unanswered; /* jobs on their way to `done`, the end of each feed included */
     tiercel_pipeline_stats stats;
 };
@@ -111,6 +113,7 @@ tiercel_status tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *fr
                                   tiercel_error *error);
 
 /* The rest is called with the lock. */
+void tc_pipeline_wake_receivers(tiercel_pipeline *pipeline);
 bool tc_feed_has_room(const tc_feed *feed, int32_t reserved);
 void tc_feed_push(tc_feed *feed, tc_job *job, double patience);
 tc_job *tc_feed_drop_oldest(tc_feed *feed);

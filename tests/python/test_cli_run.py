@@ -370,6 +370,12 @@ def test_drawing_videos():
     assert [len(read_video(p)[0]) for p in Path("drawn").glob("*.mp4")] == [FRAMES] * 3
 
 
+def test_the_example_with_an_event_loop():
+    program = TIERCEL.with_name("poll_results")
+    lines = subprocess.check_output([program, "m.onnx", "clip.avi"], text=True).splitlines()
+    assert lines == [f"frame {i}: 1" for i in range(FRAMES)]
+
+
 def test_the_example_program():
     program = TIERCEL.with_name("find_objects")
     done = subprocess.run([program, "m.onnx", "a.png"], capture_output=True, text=True, check=True)

@@ -1,5 +1,6 @@
 /* The public pipeline: order, back-pressure, threads, misuse and failure. */
 #include <math.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -95,6 +96,26 @@ static void a_lone_frame_does_not_wait_for_others(void **state) {
     expect_status(TIERCEL_END, TIERCEL_WAIT);
     expect_status(TIERCEL_END, 0.0);
     assert_int_equal(submit(8, 0.0), TIERCEL_ERROR_STATE);
+}
+
+static void the_descriptor_is_readable_while_receiving_would_not_wait(void **state) {
+    (void)state;
+    struct pollfd watched = {.events = POLLIN};
+    assert_ok(tiercel_pipeline_get_descriptor(pipeline, &watched.fd, &error));
+    assert_int_equal(poll(&watched, 1, 0), 0);
+    assert_int_equal(submit(1, TIERCEL_WAIT), TIERCEL_OK);
+    assert_int_equal(submit(2, TIERCEL_WAIT), TIERCEL_OK);
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(poll(&watched, 1, 30000), 1);
+        expect_status(TIERCEL_OK, 0.0);
+    }
+    assert_int_equal(poll(&watched, 1, 0), 0);
+    tiercel_pipeline_finish(pipeline);
+    assert_int_equal(poll(&watched, 1, 0), 1);
+    expect_status(TIERCEL_END, 0.0);
+    assert_int_equal(tiercel_pipeline_close(pipeline), TIERCEL_OK);
+    pipeline = NULL;
+    assert_true(poll(&watched, 1, 0) == 1 && watched.revents == POLLNVAL);
 }
 
 static void waiting_threads_sleep(void **state) {
@@ -427,6 +448,7 @@ static void a_failed_device_stops_no_other(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_PIPELINE(a_lone_frame_does_not_wait_for_others),
+        WITH_PIPELINE(the_descriptor_is_readable_while_receiving_would_not_wait),
         WITH_PIPELINE(waiting_threads_sleep),
         WITH_PIPELINE(a_full_pipeline_pushes_back_and_loses_nothing),
         WITH_PIPELINE(every_thread_gets_its_own_answers_in_order),
