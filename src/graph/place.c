@@ -157,8 +157,8 @@ static int64_t shift_behind(const tc_node *a, const tc_node *b) {
 /* Addends must be siblings too, so that neither convolution waits for the other. */
 static bool can_merge(const tc_node *a, const tc_node *b) {
     const tc_node *x = a->inputs[TC_ADDEND], *y = b->inputs[TC_ADDEND];
-    if ((x || y) && !(is_mergeable(x) && are_siblings(x, y) && x->uses == 1 && y->uses == 1 &&
-                      !x->inputs[TC_ADDEND] && !y->inputs[TC_ADDEND] &&
+    if ((x || y) && !(x && y && is_mergeable(x) && are_siblings(x, y) && x->uses == 1 &&
+                      y->uses == 1 && !x->inputs[TC_ADDEND] && !y->inputs[TC_ADDEND] &&
                       can_join(x->bundle, y->bundle, shift_behind(x, y))))
         return false;
     return can_join(a->bundle, b->bundle, shift_behind(a, b));
