@@ -12,10 +12,6 @@ static tc_node *interleave(tc_ir *ir, const tc_shape *shape, const int32_t *peri
     return tc_make(ir, &draft, phases, period[0] * period[1]);
 }
 
-static int32_t floor_div(int32_t value, int32_t divisor) {
-    return value / divisor - (value % divisor < 0);
-}
-
 /* The transposed tap that a phase applies to the input pixel at `offset` from its own, or -1. */
 static int32_t tap_at(const tc_window *window, int32_t axis, int32_t phase, int32_t offset) {
     const int32_t reach = phase + window->pad[axis] - offset * window->stride[axis];
@@ -30,7 +26,7 @@ static tc_filter phase_filter(const tc_node *node, const int32_t *phase) {
     for (int32_t axis = 0; axis < 2; axis++) {
         const int32_t stride = from->stride[axis], start = phase[axis] + from->pad[axis];
         const int32_t reach = (from->size[axis] - 1) * from->dilation[axis];
-        const int32_t before = tc_max(floor_div(reach - start, stride), 0);
+        const int32_t before = tc_max(tc_floor_div(reach - start, stride), 0);
         const int32_t side = tc_ceil_div(node->shape.dims[TC_HEIGHT + axis] - phase[axis], stride);
         filter.window.pad[axis] = before;
         filter.window.size[axis] = before + start / stride + 1;

@@ -31,6 +31,11 @@ TC_INLINE int32_t tc_ceil_div(int32_t value, int32_t divisor) {
     return (value + divisor - 1) / divisor;
 }
 
+/* For a value of either sign. */
+TC_INLINE int32_t tc_floor_div(int32_t value, int32_t divisor) {
+    return value >= 0 ? value / divisor : -tc_ceil_div(-value, divisor);
+}
+
 TC_INLINE int32_t tc_round_up(int32_t value, int32_t multiple) {
     return tc_ceil_div(value, multiple) * multiple;
 }

@@ -17,6 +17,10 @@ __device__ __forceinline__ void await_inputs() {
 #endif
 }
 
+__device__ __forceinline__ uint32_t shared_address(const void *pointer) {
+    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
 __device__ __forceinline__ float fast_tanh(float x) {
     float tangent;
     asm("tanh.approx.f32 %0, %1;" : "=f"(tangent) : "f"(x));

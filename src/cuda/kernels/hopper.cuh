@@ -6,9 +6,7 @@
 
 #include <cuda.h>
 
-__device__ __forceinline__ uint32_t shared_address(const void *pointer) {
-    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
-}
+#include "cuda/kernels/common.cuh"
 
 // Tells the compiler that a value is the same across the warp, as wgmma's descriptors must be.
 __device__ __forceinline__ int warp_uniform(int value) {

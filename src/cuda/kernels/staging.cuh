@@ -4,10 +4,6 @@
 
 #include "cuda/kernels/step.cuh"
 
-__device__ __forceinline__ uint32_t staging_address(const void *shared) {
-    return static_cast<uint32_t>(__cvta_generic_to_shared(shared));
-}
-
 // The first `count` channels, or all 8, with zeros for the rest. `from` need not be aligned.
 __device__ __forceinline__ uint4 gather_chunk(const __half *from, int count) {
     uint32_t words[4] = {};
@@ -22,7 +18,7 @@ __device__ __forceinline__ uint4 gather_chunk(const __half *from, int count) {
 // With a count of 0 nothing is read, and `from` may point anywhere.
 __device__ __forceinline__ void stage_chunk(uint4 *to, const __half *from, int count) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(staging_address(to)),
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
                  "l"(from), "r"(2 * count)
                  : "memory");
 #else
@@ -43,7 +39,7 @@ __device__ __forceinline__ uint4 load_four_matrices(const uint4 *row) {
     uint4 m;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
-                 : "r"(staging_address(row))
+                 : "r"(shared_address(row))
                  : "memory");
     return m;
 }
@@ -52,7 +48,7 @@ __device__ __forceinline__ uint4 load_four_transposed(const uint4 *row) {
     uint4 m;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
-                 : "r"(staging_address(row))
+                 : "r"(shared_address(row))
                  : "memory");
     return m;
 }
@@ -61,7 +57,7 @@ __device__ __forceinline__ uint2 load_two_matrices(const uint4 *row) {
     uint2 m;
     asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
                  : "=r"(m.x), "=r"(m.y)
-                 : "r"(staging_address(row))
+                 : "r"(shared_address(row))
                  : "memory");
     return m;
 }

@@ -9,10 +9,6 @@ static int32_t reach(const tc_window *window, int32_t axis) {
     return (window->size[axis] - 1) * window->dilation[axis];
 }
 
-static int32_t floor_div(int32_t value, int32_t divisor) {
-    return value >= 0 ? value / divisor : -tc_ceil_div(-value, divisor);
-}
-
 /* Squares waste a third of a 20x20 map; strips of its whole rows, with their halo, a tenth. */
 static tc_tile_grid choose_grid(const tc_conv_shape *shape) {
     const tc_tile_grid plain = tc_plain_grid(shape);
@@ -27,10 +23,10 @@ static tc_tile_grid choose_grid(const tc_conv_shape *shape) {
 
 static void size_box(const tc_conv_shape *shape, const tc_tile_grid *grid, tc_halo *halo) {
     const tc_window *window = &shape->window;
-    halo->shift_x = floor_div(-window->pad[1], window->stride[1]);
+    halo->shift_x = tc_floor_div(-window->pad[1], window->stride[1]);
     halo->box_height = (grid->tile_height - 1) * window->stride[0] + reach(window, 0) + 1;
     halo->box_width = grid->tile_width - halo->shift_x +
-                      floor_div(reach(window, 1) - window->pad[1], window->stride[1]);
+                      tc_floor_div(reach(window, 1) - window->pad[1], window->stride[1]);
     const bool square = grid->tile_width == TC_TILE_SIDE && grid->tile_height == TC_TILE_SIDE;
     const int32_t octet_pixels = square ? halo->box_width * window->stride[0] : TC_TILE_SIDE;
     halo->octet_pitch = octet_pixels * halo->pixel_bytes;
@@ -51,7 +47,7 @@ static void place_steps(const tc_window *window, tc_halo *halo) {
         const int32_t channel = step / taps * 16;
         const int32_t y = step % taps / window->size[1] * window->dilation[0];
         const int32_t x = step % window->size[1] * window->dilation[1] - window->pad[1];
-        const int32_t column = floor_div(x, window->stride[1]);
+        const int32_t column = tc_floor_div(x, window->stride[1]);
         const int32_t row = channel / halo->layer_channels * halo->box_height + y;
         const int32_t bytes = (row * halo->box_width + column - halo->shift_x) * halo->pixel_bytes +
                               channel % halo->layer_channels * 2 +
