@@ -85,6 +85,12 @@ struct tc_device {
     void *context;                            /* the primary CUcontext, for decoders */
 };
 
+/* What no process holds of a GPU's memory, or all of it if that is unknown. */
+static inline size_t tc_free_bytes(tc_device *device) {
+    const size_t used = device->ops->used_bytes ? device->ops->used_bytes(device) : 0;
+    return used < device->memory_bytes ? device->memory_bytes - used : 0;
+}
+
 static inline tiercel_status tc_copy_bytes(tc_device *device, tc_queue *queue, void *to,
                                            const void *from, size_t bytes, tiercel_error *error) {
     const tc_copy copy = {to, from, bytes, 1, 0, 0};

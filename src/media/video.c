@@ -10,6 +10,7 @@ enum {
     MOST_DEPTH = 1024,
     DECODER_COST = 64, /* starting and ending one takes as long as decoding this many frames */
     MEMORY_SHARE = 20, /* frames that wait their turn take at most this part of a GPU's memory */
+    FREE_MEMORY_SHARE = 4, /* and this part of what is free */
     TRACKED_GPUS = 64,
 };
 
@@ -61,13 +62,14 @@ static int32_t choose_lanes(video *self) {
 }
 
 static int32_t choose_depth(const video *self, int32_t lanes) {
-    const tc_device *device = tc_frame_pool_device(self->setup.pool);
+    tc_device *device = tc_frame_pool_device(self->setup.pool);
     const AVCodecParameters *stream = self->decoding.stream->parameters;
     if (lanes == 1 || !device->is_gpu)
         return SEQUENTIAL_DEPTH;
     const double frame_bytes = fmax(1.5 * stream->width * stream->height, 1);
-    const double depth = (double)device->memory_bytes / MEMORY_SHARE / lanes / frame_bytes;
-    return (int32_t)fmax(2, fmin(depth, MOST_DEPTH));
+    const double bytes = fmin((double)device->memory_bytes / MEMORY_SHARE,
+                              (double)tc_free_bytes(device) / FREE_MEMORY_SHARE);
+    return (int32_t)fmax(2, fmin(bytes / lanes / frame_bytes, MOST_DEPTH));
 }
 
 static tiercel_status start_decoding(video *self, tiercel_error *error) {

@@ -5,15 +5,30 @@
 
 #define PATIENCE 8 /* batches of another size before a lane changes over to it */
 
-/* The pixels of 32 passes at 640x640 fill any GPU. Arenas get at most a quarter of its memory. */
+static void tell_of_shortage(const tc_runner *runner, int32_t batch) {
+    tc_notify(&runner->notifier, "GPU memory is short, so model %d runs in batches of %d",
+              runner->index, batch);
+}
+
+/*
+ * The pixels of 32 passes at 640x640 fill any GPU. Arenas get at most a quarter of its memory, and
+ * half of what is free, which leaves room for the frames.
+ */
 static int32_t choose_batch(const tc_runner *runner, int32_t model_count) {
     const tc_input_size *size = &runner->sizes.items[0];
-    if (!runner->device->is_gpu)
+    tc_device *device = runner->device;
+    if (!device->is_gpu)
         return 1;
     const double by_pixels = 32.0 * 640 * 640 / size->input[0] / size->input[1];
-    const double by_memory = (double)runner->device->memory_bytes / 4 / model_count / TC_MAX_LANES /
-                             (double)(size->plan->arena_bytes + 1);
-    return (int32_t)fmax(fmin(fmin(by_pixels, by_memory), runner->use.on_crops ? 64 : 32), 1);
+    const double bytes_each = (double)(size->plan->arena_bytes + 1) * model_count * TC_MAX_LANES;
+    const double by_memory = (double)device->memory_bytes / 4 / bytes_each;
+    const int32_t wanted =
+        (int32_t)fmax(fmin(fmin(by_pixels, by_memory), runner->use.on_crops ? 64 : 32), 1);
+    const int32_t batch =
+        (int32_t)fmax(fmin((double)tc_free_bytes(device) / 2 / bytes_each, wanted), 1);
+    if (batch < wanted)
+        tell_of_shortage(runner, batch);
+    return batch;
 }
 
 /* Classes are counted through all models, and take the number of an earlier model's namesake. */
@@ -100,16 +115,45 @@ static tiercel_status open_network(tc_runner *runner, tc_network **network, int3
                                    int32_t capacity, tiercel_error *error) {
     tc_sizes *sizes = &runner->sizes;
     tc_network *opened = NULL;
-    TC_TRY(tc_sizes_load(sizes, size, error));
     TC_TRY(sizes->engine.network->open(runner->device, &opened, sizes->items[size].plan, capacity,
                                        error));
     *network = opened;
     return TIERCEL_OK;
 }
 
+static void explain_shortage(const tc_runner *runner, const tc_plan *plan, tiercel_error *error) {
+    double available = (double)tc_free_bytes(runner->device);
+    for (const tc_lane *lane = runner->lanes; lane < runner->lanes + runner->lane_count; lane++)
+        if (lane->network)
+            available += (double)lane->network->plan->arena_bytes * lane->network->capacity;
+    const double needed = (double)plan->arena_bytes * runner->capacity * runner->lane_count;
+    tc_error_context(error,
+                     "a batch of %d needs %.0f MB of GPU memory beside the weights of model %d, "
+                     "and %.0f MB are free",
+                     runner->capacity, ceil(needed / 1e6), runner->index, floor(available / 1e6));
+}
+
+/* Another program may have taken memory since the batch was chosen. */
+static tiercel_status open_largest_network(tc_runner *runner, tc_network **network, int32_t size,
+                                           tiercel_error *error) {
+    TC_TRY(tc_sizes_load(&runner->sizes, size, error));
+    tiercel_error failure;
+    while (open_network(runner, network, size, runner->capacity, &failure) != TIERCEL_OK) {
+        const bool is_short = failure.status == TIERCEL_ERROR_MEMORY && runner->device->is_gpu;
+        if (is_short && runner->may_shrink && runner->capacity > 1) {
+            tell_of_shortage(runner, runner->capacity /= 2);
+            continue;
+        }
+        if (is_short)
+            explain_shortage(runner, runner->sizes.items[size].plan, &failure);
+        return tc_fail(error, failure.status, "%s", failure.message);
+    }
+    return TIERCEL_OK;
+}
+
 static tiercel_status fill_lane(tc_runner *runner, tc_lane *lane, int32_t size,
                                 tiercel_error *error) {
-    TC_TRY(open_network(runner, &lane->network, size, runner->batch, error));
+    TC_TRY(open_largest_network(runner, &lane->network, size, error));
     lane->size = size;
     runner->sizes.items[size].holders++;
     return TIERCEL_OK;
@@ -131,6 +175,7 @@ tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
     runner->use = options->models[index];
     runner->use.classes = NULL;
     runner->index = index;
+    runner->notifier = options->notifier;
     const tc_model_engine native = {tc_model_compile, tc_plan_free, device->network};
     runner->sizes = (tc_sizes){.device = device,
                                .model = model,
@@ -142,6 +187,8 @@ tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
     int32_t size;
     TC_TRY(tc_sizes_find(&runner->sizes, model->width, model->height, &size, error));
     runner->batch = options->batch ? options->batch : choose_batch(runner, options->model_count);
+    runner->capacity = runner->batch;
+    runner->may_shrink = !options->batch;
     for (int32_t i = 0; i < runner->lane_count; i++) {
         tc_lane *lane = &runner->lanes[i];
         TC_TRY(device->ops->queue_create(device, &lane->queue, error));
@@ -274,7 +321,7 @@ tiercel_status tc_runner_enqueue(tc_runner *runner, tc_lane *lane, const tc_pass
         TC_TRY(device->ops->queue_wait(device, lane->queue, size->spare_idle, error));
     else
         TC_TRY(open_network(runner, &size->spare, list->size,
-                            tc_min(TC_SPARE_SAMPLES, runner->batch), error));
+                            tc_min(TC_SPARE_SAMPLES, runner->capacity), error));
     TC_TRY(enqueue_batches(runner, lane, size->spare, list, error));
     return device->ops->event_record(device, size->spare_idle, lane->queue, error);
 }

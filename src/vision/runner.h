@@ -24,7 +24,10 @@ typedef struct tc_runner {
     tc_device *device;
     tc_model_use use; /* without its list of classes */
     tc_sizes sizes;
+    tc_notifier notifier;
     int32_t index, batch;
+    int32_t capacity; /* of the next network: `batch`, unless memory has run short */
+    bool may_shrink;
     tc_detect_rule rule;
     int32_t most_anchors;
     tc_block labels;
