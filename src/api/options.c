@@ -7,9 +7,7 @@
 #include "base/alloc.h"
 
 enum {
-    MAX_OBJECTS = 30000,
     MIN_SLICE_SIDE = 8,
-    MAX_THREADS = 4096,
 };
 
 _Static_assert((int)TIERCEL_MASKS_OFF == (int)TC_MASKS_OFF, "the mask rules must agree");
@@ -101,7 +99,7 @@ static tiercel_status read_use(tc_model_use *use, const tiercel_model_use *given
     };
     TC_TRY(tc_check_range("the confidence", use->confidence, 0, 1, error));
     TC_TRY(tc_check_range("the IoU threshold", use->iou, 0, 1, error));
-    TC_TRY(tc_check_range("the most objects", use->max_objects, 1, MAX_OBJECTS, error));
+    TC_TRY(tc_check_range("the most objects", use->max_objects, 1, TC_MAX_CANDIDATES, error));
     TC_TRY(tc_check_range("masks", given->masks, 0, TIERCEL_MASKS_OFF, error));
     TC_TRY(read_classes(use, given, error));
     return read_slices(use, given, error);
@@ -200,7 +198,7 @@ static tiercel_status read_options(tc_pipeline_config *config, model_set *set,
         .notifier = {options->notice, options->notice_user},
     };
     TC_TRY(tc_check_range("the batch", options->batch, 0, TC_MAX_BATCH, error));
-    TC_TRY(tc_check_range("threads", options->threads, 0, MAX_THREADS, error));
+    TC_TRY(tc_check_range("threads", options->threads, 0, TC_MAX_THREADS, error));
     TC_TRY(tc_check_range("precision", options->precision, 0, TIERCEL_PRECISION_FP32, error));
     TC_TRY(tc_check_range("merge", options->merge, 0, TIERCEL_MERGE_SEAMS, error));
     TC_TRY(tc_check_range("merge_metric", options->merge_metric, 0, TIERCEL_METRIC_IOU, error));

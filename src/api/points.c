@@ -6,7 +6,6 @@
 #include "media/transfer.h"
 
 enum {
-    MAX_THREADS = 4096,
     MAX_FOLLOWED = 1 << 28,
 };
 
@@ -20,7 +19,7 @@ struct tiercel_point_finder {
 static tiercel_status start(tiercel_point_finder *finder,
                             const tiercel_point_finder_options *options, tiercel_error *error) {
     tc_pipeline_config config = {.analyzer.notifier = {options->notice, options->notice_user}};
-    TC_TRY(tc_check_range("threads", options->threads, 0, MAX_THREADS, error));
+    TC_TRY(tc_check_range("threads", options->threads, 0, TC_MAX_THREADS, error));
     if (options->device && strchr(options->device, ','))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "a point finder takes one device, not %s",
                        options->device);

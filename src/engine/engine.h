@@ -6,11 +6,9 @@
 
 #include <tiercel/engine.h>
 
+#include "base/limits.h"
 #include "base/shared.h"
 #include "device/device.h"
-
-#define TC_MAX_TENSORS 16
-#define TC_MAX_ENGINE_BATCH 32768
 
 struct tiercel_engine {
     tc_shared shared;

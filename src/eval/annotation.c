@@ -3,15 +3,14 @@
 #include <math.h>
 
 #include "base/alloc.h"
-
-#define MAX_COORDINATE 1e6
+#include "base/limits.h"
 
 static tiercel_status read_coordinates(double *values, const json_t *array, const char *key,
                                        tiercel_error *error) {
     for (size_t i = 0; i < json_array_size(array); i++) {
         const json_t *item = json_array_get(array, i);
         values[i] = json_number_value(item);
-        if (!json_is_number(item) || fabs(values[i]) > MAX_COORDINATE)
+        if (!json_is_number(item) || fabs(values[i]) > TC_MAX_COORDINATE)
             return tc_fail(error, TIERCEL_ERROR_FORMAT,
                            "item %zu of \"%s\" must be a number of pixels, without quotes", i, key);
     }

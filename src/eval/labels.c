@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/limits.h"
 #include "eval/annotation.h"
 
-#define MAX_SIDE 65535 /* pixels are numbered in 32 bits */
 #define ID_BYTES 32
 #define NO_BREAK_SPACE "\xC2\xA0"
 
@@ -83,9 +83,9 @@ static tiercel_status read_image(reader *in, const json_t *entry, size_t index,
     image->order = json_is_number(id) ? json_number_value(id) : (double)index;
     const double width = json_number_value(json_object_get(entry, "width"));
     const double height = json_number_value(json_object_get(entry, "height"));
-    if (width > MAX_SIDE || height > MAX_SIDE)
+    if (width > TC_MAX_LABELLED_SIDE || height > TC_MAX_LABELLED_SIDE)
         return tc_fail(error, TIERCEL_ERROR_LIMIT, "an image's side may be at most %d pixels",
-                       MAX_SIDE);
+                       TC_MAX_LABELLED_SIDE);
     if (width >= 1 && height >= 1) {
         image->width = (int32_t)width;
         image->height = (int32_t)height;

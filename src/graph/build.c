@@ -1,7 +1,5 @@
 #include "graph/build.h"
 
-#define MAX_NODES 65536
-
 static bool can_fold(const tc_node *node) {
     for (int32_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->op != TC_OP_CONSTANT)
@@ -22,8 +20,9 @@ static void fold(tc_ir *ir, tc_node *node) {
 }
 
 tc_node *tc_make(tc_ir *ir, const tc_node *draft, tc_node *const *inputs, int32_t input_count) {
-    if (++ir->made > MAX_NODES)
-        return tc_ir_fail(ir, TIERCEL_ERROR_LIMIT, "the model needs more than %d nodes", MAX_NODES);
+    if (++ir->made > TC_MAX_NODES)
+        return tc_ir_fail(ir, TIERCEL_ERROR_LIMIT, "the model needs more than %d nodes",
+                          TC_MAX_NODES);
     tc_node *node = tc_ir_alloc(ir, 1, sizeof *node);
     tc_node **edges = tc_ir_alloc(ir, (size_t)input_count, sizeof *edges);
     if (!node || !edges)

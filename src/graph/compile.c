@@ -2,14 +2,6 @@
 #include "graph/emit.h"
 #include "graph/graph.h"
 
-#define MAX_SIDE 16384
-
-/* Several passes take time with the square of this. */
-#define MAX_LIVE_NODES 16384
-
-/* Beyond a few times the weights, this much is allowed for folded constants. */
-#define SPARE_BYTES ((size_t)1 << 30)
-
 void tc_plan_free(tc_plan *plan) {
     if (!plan)
         return;
@@ -73,8 +65,9 @@ static void advise_on_size(const tc_ir *ir, const tc_compile_options *options, c
 static void import_model(tc_ir *ir, const tc_graph *graph, const tc_compile_options *options) {
     tc_import_graph(ir, graph, options, graph->width ? graph->width : options->width,
                     graph->height ? graph->height : options->height);
-    if (ir->node_count > MAX_LIVE_NODES)
-        tc_ir_fail(ir, TIERCEL_ERROR_LIMIT, "the model needs more than %d nodes", MAX_LIVE_NODES);
+    if (ir->node_count > TC_MAX_LIVE_NODES)
+        tc_ir_fail(ir, TIERCEL_ERROR_LIMIT, "the model needs more than %d nodes",
+                   TC_MAX_LIVE_NODES);
     if (ir->status == TIERCEL_ERROR_FORMAT && !graph->tensor_count &&
         (!graph->width || !graph->height))
         advise_on_size(ir, options, "use sides that are multiples of its largest stride");
@@ -148,7 +141,7 @@ static tiercel_status compile(tc_plan **plan, const tc_graph *graph,
                               const tc_compile_options *options, tiercel_error *error) {
     if (options->precision != TC_F16 && options->precision != TC_F32)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the precision must be FP16 or FP32");
-    const size_t byte_limit = SPARE_BYTES + 4 * graph->heap.bytes;
+    const size_t byte_limit = TC_MAX_FOLDED_BYTES + 4 * graph->heap.bytes;
     tc_plan *made = tc_new_plan(options->precision, byte_limit);
     if (!made)
         return tc_out_of_memory(error);
@@ -166,11 +159,11 @@ static tiercel_status compile(tc_plan **plan, const tc_graph *graph,
 tiercel_status tc_compile(tc_plan **plan, const tc_graph *graph, const tc_compile_options *options,
                           tiercel_error *error) {
     *plan = NULL;
-    if (options->width < 1 || options->width > MAX_SIDE || options->height < 1 ||
-        options->height > MAX_SIDE)
+    if (options->width < 1 || options->width > TC_MAX_INPUT_SIDE || options->height < 1 ||
+        options->height > TC_MAX_INPUT_SIDE)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
                        "an input of %dx%d is out of range; use sides from 1 to %d", options->width,
-                       options->height, MAX_SIDE);
+                       options->height, TC_MAX_INPUT_SIDE);
     return compile(plan, graph, options, error);
 }
 

@@ -5,8 +5,6 @@
 
 #include "base/alloc.h"
 
-#define MAX_STEPS 4096
-
 void *tc_keep(tc_ir *ir, tc_plan *plan, const void *items, size_t count, size_t size) {
     void *copy = tc_heap_copy(plan->storage, items, count, size);
     if (!copy)
@@ -31,8 +29,8 @@ static tc_step blank_step(const tc_emitter *e, const tc_node *node, tc_step_kind
 
 static void add_step(tc_emitter *e, const tc_step *step) {
     tc_plan *plan = e->plan;
-    if (plan->step_count == MAX_STEPS)
-        tc_ir_fail(e->ir, TIERCEL_ERROR_LIMIT, "the model needs more than %d steps", MAX_STEPS);
+    if (plan->step_count == TC_MAX_STEPS)
+        tc_ir_fail(e->ir, TIERCEL_ERROR_LIMIT, "the model needs more than %d steps", TC_MAX_STEPS);
     else if (!tc_reserve(&plan->steps, &e->step_capacity, (size_t)plan->step_count + 1,
                          sizeof *step))
         tc_ir_out_of_memory(e->ir);

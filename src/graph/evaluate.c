@@ -4,8 +4,6 @@
 #include "graph/build.h"
 #include "math/map.h"
 
-#define MAX_PRODUCTS ((int64_t)1 << 31)
-
 /* A tensor read along its last axis, one line at a time. */
 typedef struct lines {
     const float *values;
@@ -172,7 +170,7 @@ static void evaluate_matmul(tc_ir *ir, const tc_node *node, float *to) {
     const int32_t leading = node->shape.rank - 2, rows = node->shape.dims[leading];
     const lines a = lines_of_input(node, 0, leading), b = lines_of_input(node, 1, leading);
     ir->products += (int64_t)tc_shape_count(&node->shape) * a.length;
-    if (ir->products > MAX_PRODUCTS) {
+    if (ir->products > TC_MAX_FOLDING_WORK) {
         tc_ir_fail(ir, TIERCEL_ERROR_LIMIT, "a product of constants is too large to fold");
         return;
     }

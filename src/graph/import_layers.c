@@ -1,11 +1,8 @@
 /* Operators on feature maps: convolutions, pools and resizing. */
 #include "graph/import.h"
 
-/* For each side, stride, dilation and padding; it keeps their products within 32 bits. */
-#define MAX_WINDOW 4096
-
 static int32_t window_number(tc_import *im, int64_t number, int32_t least) {
-    if (number >= least && number <= MAX_WINDOW)
+    if (number >= least && number <= TC_MAX_WINDOW)
         return (int32_t)number;
     tc_invalid(im->ir, "a window has a size, stride or padding of %lld", (long long)number);
     return 1;

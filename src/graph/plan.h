@@ -10,6 +10,7 @@
 #ifndef TC_GRAPH_PLAN_H
 #define TC_GRAPH_PLAN_H
 
+#include "base/limits.h"
 #include "math/step.h"
 
 #ifdef __cplusplus
@@ -17,8 +18,6 @@ extern "C" {
 #endif
 
 #define TC_NONE (-1)
-#define TC_MAX_INPUTS 8
-#define TC_MAX_OUTPUTS 8
 
 typedef struct tc_buffer {
     size_t offset;        /* a multiple of 256 */

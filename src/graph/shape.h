@@ -2,10 +2,8 @@
 #ifndef TC_GRAPH_SHAPE_H
 #define TC_GRAPH_SHAPE_H
 
+#include "base/limits.h"
 #include "graph/plan.h"
-
-/* It leaves room in 32 bits for padding and for the strides of a view. */
-#define TC_MAX_ELEMENTS (1 << 30)
 
 /* Of an aligned image, in elements. */
 #define TC_ALIGNMENT 8

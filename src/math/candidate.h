@@ -2,10 +2,9 @@
 #ifndef TC_MATH_CANDIDATE_H
 #define TC_MATH_CANDIDATE_H
 
+#include "base/limits.h"
 #include "math/box.h"
 #include "math/head.h"
-
-#define TC_MAX_CANDIDATES 30000 /* that NMS looks at in one pass */
 
 typedef enum tc_prediction_kind {
     TC_PREDICTION_HEAD,       /* logits in the levels' images */

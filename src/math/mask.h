@@ -2,9 +2,9 @@
 #ifndef TC_MATH_MASK_H
 #define TC_MATH_MASK_H
 
+#include "base/limits.h"
 #include "math/detection.h"
 
-#define TC_MAX_COEFFICIENTS 256
 #define TC_WORDS_AT_ONCE 8 /* of a column, so that their loads overlap */
 
 /* The two prototype pixels that a frame's pixel lies between, and the weight of the second. */

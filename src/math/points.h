@@ -2,9 +2,9 @@
 #ifndef TC_MATH_POINTS_H
 #define TC_MATH_POINTS_H
 
+#include "base/limits.h"
 #include "math/flow.h"
 
-#define TC_MAX_POINTS 65536
 #define TC_CELL_BUCKETS (64 * 64)
 
 typedef struct tc_corner_rule {

@@ -2,9 +2,8 @@
 #ifndef TC_MATH_TENSOR_H
 #define TC_MATH_TENSOR_H
 
+#include "base/limits.h"
 #include "math/scalar.h"
-
-#define TC_MAX_RANK 6
 
 typedef enum tc_dtype {
     TC_U8,

@@ -5,10 +5,8 @@
 #ifndef TC_MEDIA_FRAME_POOL_H
 #define TC_MEDIA_FRAME_POOL_H
 
+#include "base/limits.h"
 #include "device/frame.h"
-
-#define TC_MAX_FRAME_SIDE 32768
-#define TC_MAX_FRAME_PIXELS (1 << 28)
 
 typedef struct tc_frame_pool tc_frame_pool;
 

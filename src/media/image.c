@@ -13,7 +13,6 @@
 
 enum {
     SIGNATURE_BYTES = 16,
-    MOST_FILE_BYTES = 1 << 30,
 };
 
 static tc_image_kind kind_of(const uint8_t start[SIGNATURE_BYTES]) {
@@ -56,8 +55,9 @@ tc_image_kind tc_image_kind_at(const char *path) {
 
 static tiercel_status read_all(tc_image_file *file, int descriptor, off_t size,
                                tiercel_error *error) {
-    if (size > MOST_FILE_BYTES)
-        return tc_fail(error, TIERCEL_ERROR_LIMIT, "the image file passes the limit of 1 GiB");
+    if (size > TC_MAX_IMAGE_BYTES)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT, "the image file passes the limit of %d GiB",
+                       TC_MAX_IMAGE_BYTES >> 30);
     if (!tc_reserve(&file->bytes, &file->capacity, (size_t)size + AV_INPUT_BUFFER_PADDING_SIZE, 1))
         return tc_out_of_memory(error);
     for (ssize_t count = 1; count != 0 && file->size < (size_t)size;) {

@@ -9,10 +9,6 @@
 #include "media/exif.h"
 #include "media/image.h"
 
-enum {
-    MOST_SCANS = 500, /* each is a pass over the whole picture, however few bytes it has */
-};
-
 typedef struct jpeg_reading {
     struct jpeg_decompress_struct jpeg;
     struct jpeg_error_mgr errors;
@@ -53,10 +49,10 @@ static void on_message(j_common_ptr jpeg, int level) {
 
 static void on_progress(j_common_ptr jpeg) {
     jpeg_reading *reading = (jpeg_reading *)jpeg;
-    if (reading->jpeg.input_scan_number <= MOST_SCANS)
+    if (reading->jpeg.input_scan_number <= TC_MAX_JPEG_SCANS)
         return;
     tc_set_error(&reading->failure, TIERCEL_ERROR_LIMIT,
-                 "the JPEG file passes the limit of %d scans", MOST_SCANS);
+                 "the JPEG file passes the limit of %d scans", TC_MAX_JPEG_SCANS);
     longjmp(reading->escape, 1);
 }
 

@@ -4,10 +4,8 @@
 
 #include <tiercel/preprocess.h>
 
+#include "base/limits.h"
 #include "device/device.h"
-
-#define TC_MAX_VIEWS 65535
-#define TC_MAX_OUTPUT_SIDE 16384
 
 /* Takes over the device, also after a failure. The options have been validated. */
 tiercel_status tc_preprocessor_open(tiercel_preprocessor **opened, tc_device *device,

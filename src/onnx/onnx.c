@@ -8,10 +8,7 @@
 #include "onnx/tensor.h"
 
 #define OLDEST_OPSET 11
-#define MAX_OPERATORS 65536
-#define MAX_SIDE 16384
 #define MAX_PARSER_OVERHEAD ((size_t)256 << 20)
-#define MAX_WEIGHT_BYTES ((size_t)8 << 30)
 
 typedef struct reader {
     tc_graph *graph;
@@ -53,9 +50,9 @@ static tiercel_status number_values(reader *r) {
     size_t total = file->n_input + file->n_initializer, count = 0;
     for (size_t i = 0; i < file->n_node; i++)
         total += file->node[i]->n_output;
-    if (file->n_node > MAX_OPERATORS || total > (size_t)4 * MAX_OPERATORS)
+    if (file->n_node > TC_MAX_OPERATORS || total > (size_t)4 * TC_MAX_OPERATORS)
         return tc_fail(r->error, TIERCEL_ERROR_LIMIT,
-                       "the model has more than %d nodes; simplify it", MAX_OPERATORS);
+                       "the model has more than %d nodes; simplify it", TC_MAX_OPERATORS);
     r->names = tc_heap_alloc(&r->graph->heap, total, sizeof *r->names);
     r->defined = tc_heap_alloc(&r->graph->heap, total, sizeof *r->defined);
     r->graph->values = tc_heap_alloc(&r->graph->heap, total, sizeof(tc_value));
@@ -131,9 +128,9 @@ static tiercel_status read_input(const reader *r) {
                        "the model must have one input, of shape [batch, 3, height, width]; export "
                        "it for colour images, without pre-processing");
     for (size_t axis = 0; axis < 4; axis++)
-        if (declared_dim(input, 4, axis) > MAX_SIDE)
+        if (declared_dim(input, 4, axis) > TC_MAX_INPUT_SIDE)
             return tc_fail(r->error, TIERCEL_ERROR_LIMIT,
-                           "a side of the input is above %d; export it smaller", MAX_SIDE);
+                           "a side of the input is above %d; export it smaller", TC_MAX_INPUT_SIDE);
     r->graph->batch = (int32_t)declared_dim(input, 4, 0);
     r->graph->height = (int32_t)declared_dim(input, 4, TC_HEIGHT);
     r->graph->width = (int32_t)declared_dim(input, 4, TC_WIDTH);
@@ -156,7 +153,8 @@ static tiercel_status read_tensor_input(const reader *r, tc_tensor_input *input,
         input->shape.dims[axis] = count ? (int32_t)side : 0;
     }
     const int64_t batch = count ? declared_dim(info, rank, 0) : 0;
-    if (!count || batch > MAX_SIDE || (r->graph->tensor_count > 1 && batch != r->graph->batch))
+    if (!count || batch > TC_MAX_ENGINE_BATCH ||
+        (r->graph->tensor_count > 1 && batch != r->graph->batch))
         return tc_fail(r->error, TIERCEL_ERROR_UNSUPPORTED,
                        "input \"%.100s\" must have the model's batch axis first, and then at most "
                        "%d axes of fixed size; export it so",
@@ -369,7 +367,7 @@ static tiercel_status parse(reader *r, int file, size_t size) {
     if (status == TIERCEL_OK && !(model && model->graph))
         status = refuse_bytes(bytes, size, r->error);
     tc_free(bytes);
-    heap->limit += MAX_WEIGHT_BYTES;
+    heap->limit += TC_MAX_WEIGHT_BYTES;
     return status == TIERCEL_OK && model ? read_model(r, model) : status;
 }
 

@@ -7,12 +7,10 @@
 
 #include <tiercel/result.h>
 
+#include "base/limits.h"
 #include "device/frame.h"
 #include "math/merge_job.h"
 #include "vision/model.h"
-
-#define TC_MAX_MODELS 64
-#define TC_MAX_SLICES 4096 /* of one frame, for one model */
 
 typedef enum tc_mask_rule {
     TC_MASKS_LOGITS,

@@ -11,7 +11,6 @@ enum {
     DEFAULT_STRIDE = 32,
     DEFAULT_SIDE = 640,
     DEFAULT_CLASSIFIER_SIDE = 224,
-    MAX_SIDE = 8192,
 };
 
 static void swap_outputs(tc_plan *plan, int32_t a, int32_t b) {
@@ -73,10 +72,10 @@ static void read_size(tc_model *model, const tc_model_options *options) {
 
 static tiercel_status check_size(const tc_model *model, const tc_model_options *options,
                                  tiercel_error *error) {
-    if (model->width < 1 || model->height < 1 || model->width > MAX_SIDE ||
-        model->height > MAX_SIDE)
+    if (model->width < 1 || model->height < 1 || model->width > TC_MAX_INPUT_SIDE ||
+        model->height > TC_MAX_INPUT_SIDE)
         return tc_fail(error, TIERCEL_ERROR_LIMIT, "input size %dx%d: each side must be 1 to %d",
-                       model->width, model->height, MAX_SIDE);
+                       model->width, model->height, TC_MAX_INPUT_SIDE);
     const bool has_stride = tc_graph_metadata(model->graph, "stride");
     if (options->width && has_stride &&
         (model->width % model->stride || model->height % model->stride))

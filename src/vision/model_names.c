@@ -6,10 +6,6 @@
 
 #include "base/alloc.h"
 
-enum {
-    MAX_FILE_BYTES = 16 << 20
-};
-
 static const char coco_names[] =
     "person\nbicycle\ncar\nmotorcycle\nairplane\nbus\ntrain\ntruck\nboat\ntraffic light\n"
     "fire hydrant\nstop sign\nparking meter\nbench\nbird\ncat\ndog\nhorse\nsheep\ncow\nelephant\n"
@@ -217,15 +213,15 @@ tiercel_status tc_names_from_text(tc_names *names, const char *text, size_t size
 }
 
 static tiercel_status read_stream(tc_names *names, FILE *file, tiercel_error *error) {
-    char *text = tc_malloc(MAX_FILE_BYTES + 1, 1);
+    char *text = tc_malloc(TC_MAX_NAMES_BYTES + 1, 1);
     if (!text)
         return tc_out_of_memory(error);
-    const size_t size = fread(text, 1, MAX_FILE_BYTES + 1, file);
+    const size_t size = fread(text, 1, TC_MAX_NAMES_BYTES + 1, file);
     tiercel_status status;
     if (ferror(file))
         status = tc_fail(error, TIERCEL_ERROR_IO, "%s", strerror(errno));
-    else if (size > MAX_FILE_BYTES)
-        status = tc_fail(error, TIERCEL_ERROR_LIMIT, "larger than %d MB", MAX_FILE_BYTES >> 20);
+    else if (size > TC_MAX_NAMES_BYTES)
+        status = tc_fail(error, TIERCEL_ERROR_LIMIT, "larger than %d MB", TC_MAX_NAMES_BYTES >> 20);
     else
         status = tc_names_from_text(names, text, size, error);
     tc_free(text);

@@ -7,8 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-
-#define TC_MAX_CLASSES 100000
+#include "base/limits.h"
 
 /* Start from zero. Free with tc_names_free, also after a failure. */
 typedef struct tc_names {
