@@ -137,6 +137,16 @@ typedef struct tiercel_pipeline_stats {
     double input_seconds;  /* for frames to be decoded or submitted */
     double device_seconds; /* for the networks, with their pre- and post-processing */
     double output_seconds; /* for results to be received */
+    /* The time that `frames` spent in each stage, summed. Frames overlap, so it is a latency. */
+    double read_seconds;      /* being read and decoded, or copied in; a camera's pauses count */
+    double queue_seconds;     /* waiting for a batch */
+    double inference_seconds; /* from their batch's start until its results were on the host */
+    double finish_seconds;    /* being tracked, and copied back for `keep_pixels` */
+    double batch_fill;        /* how full the batches were on average, from 0 to 1 */
+    /* At the moment of the call. */
+    int64_t queued_frames;   /* that wait for a batch */
+    int64_t running_batches; /* on the devices or queued there */
+    int64_t queued_results;  /* that wait to be received */
 } tiercel_pipeline_stats;
 
 #define TIERCEL_PIPELINE_STATS()                                                                   \

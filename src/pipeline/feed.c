@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/trace.h"
 #include "media/listing.h"
 #include "media/region.h"
 #include "pipeline/state.h"
@@ -150,7 +151,10 @@ static tiercel_status read_job(tc_feed *feed, tc_job **job, tiercel_error *error
     tc_frame *frame = NULL;
     const char *file = NULL;
     tiercel_error failure;
+    const double start = tc_now();
+    tc_trace_begin("read", 1);
     const tiercel_status status = read_frame(feed, &frame, &file, &failure);
+    tc_trace_end();
     if (status == TIERCEL_END)
         return status;
     *job = create_job(feed, file);
@@ -159,6 +163,7 @@ static tiercel_status read_job(tc_feed *feed, tc_job **job, tiercel_error *error
             frame->release(frame);
         return tc_out_of_memory(error);
     }
+    (*job)->read_seconds = tc_now() - start;
     (*job)->result.frame_rate = feed->info.frame_rate;
     (*job)->result.live = feed->live;
     (*job)->result.still =

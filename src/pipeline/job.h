@@ -8,11 +8,12 @@
 typedef struct tc_job {
     tiercel_result result;
     struct tc_job *next;
-    struct tc_feed *feed;        /* not valid once the job is done */
-    tc_frame *frame;             /* NULL for an error or an event, and once the job is done */
-    int32_t share;               /* of a batch, in TC_WHOLE_BATCH parts */
-    double due;                  /* when it has waited long enough for others to join its batch */
-    void (*release)(void *user); /* of a submitted frame */
+    struct tc_feed *feed; /* not valid once the job is done */
+    tc_frame *frame;      /* NULL for an error or an event, and once the job is done */
+    int32_t share;        /* of a batch, in TC_WHOLE_BATCH parts */
+    double due;           /* when it has waited long enough for others to join its batch */
+    double read_seconds, queued_at;
+    void (*release)(void *user);    /* of a submitted frame */
     struct tc_frame_ticket *ticket; /* that gets the result; NULL: it is received */
     tc_shared *models;
     void *findings, *pixels, *points;

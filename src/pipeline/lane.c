@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/trace.h"
 #include "pipeline/state.h"
 #include "pipeline/turning.h"
 
@@ -49,12 +50,14 @@ void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
     tc_lane *lane = feed->lane;
     const bool was_full = is_full(lane);
     job->feed = feed;
-    job->due = tc_now() + (lane->device->is_gpu ? patience : 0.0);
+    job->queued_at = tc_now();
+    job->due = job->queued_at + (lane->device->is_gpu ? patience : 0.0);
     job->models = tc_shared_retain(lane->pipeline->models);
     if (!feed->waiting.count)
         join_ready_feeds(lane, feed);
     tc_job_push(&feed->waiting, job);
     lane->load += job->share;
+    lane->queued_frames += job->frame != NULL;
     lane->pipeline->unanswered += job != feed->end;
     if (job->due < lane->due || was_full != is_full(lane))
         pthread_cond_signal(&lane->batcher_wake);
@@ -66,17 +69,18 @@ void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
 tc_job *tc_feed_drop_oldest(tc_feed *feed) {
     tc_job *oldest = tc_job_pop(&feed->waiting);
     feed->lane->load -= oldest->share;
+    feed->lane->queued_frames--;
     feed->dropped += oldest->result.dropped + 1;
     feed->pipeline->unanswered--;
     return oldest;
 }
 
 /* Shares are rounded up, hence the slack. */
-static bool fits(const tc_lane *lane, const tc_slot *slot, int64_t load, const tc_job *job) {
+static bool fits(const tc_lane *lane, const tc_slot *slot, const tc_job *job) {
     if (!job->frame)
         return slot->jobs.count < 2 * lane->max_frames;
     return !slot->frame_count || (slot->frame_count < lane->max_frames &&
-                                  load + job->share <= TC_WHOLE_BATCH + TC_MAX_BATCH);
+                                  slot->load + job->share <= TC_WHOLE_BATCH + TC_MAX_BATCH);
 }
 
 static void take_job(tc_lane *lane, tc_slot *slot) {
@@ -87,8 +91,10 @@ static void take_job(tc_lane *lane, tc_slot *slot) {
         join_ready_feeds(lane, feed);
     pthread_cond_broadcast(&feed->room);
     lane->load -= job->share;
+    slot->load += job->share;
     tc_job_push(&slot->jobs, job);
     if (job->frame) {
+        lane->queued_frames--;
         slot->frames[slot->frame_count++] = job->frame;
         job->result.dropped += feed->dropped;
         feed->dropped = 0;
@@ -97,11 +103,11 @@ static void take_job(tc_lane *lane, tc_slot *slot) {
 
 /* Takes one job from each feed in turn. */
 static void fill_slot(tc_lane *lane, tc_slot *slot) {
-    const int64_t load_before = lane->load;
+    slot->started = tc_now();
+    slot->load = 0;
     slot->frame_count = 0;
     slot->error = lane->failure;
-    while (lane->first_ready &&
-           fits(lane, slot, load_before - lane->load, lane->first_ready->waiting.first))
+    while (lane->first_ready && fits(lane, slot, lane->first_ready->waiting.first))
         take_job(lane, slot);
     lane->due = INFINITY;
     for (tc_feed *feed = lane->first_ready; feed; feed = feed->next_ready)
@@ -127,8 +133,11 @@ static bool await_batch(tc_lane *lane) {
             return true;
         else if (!in_flight)
             deadline = lane->due;
+        lane->wait_account = account;
+        lane->waiting_since = now;
         tc_cond_wait_until(&lane->batcher_wake, &pipeline->lock, deadline);
-        *account += (tc_now() - now) / pipeline->lane_count;
+        tc_count_wait(lane);
+        lane->wait_account = NULL;
     }
     return false;
 }
@@ -142,13 +151,14 @@ static void *run_batcher(void *argument) {
         tc_slot *slot = &lane->slots[index];
         fill_slot(lane, slot);
         pthread_mutex_unlock(&pipeline->lock);
-        const double start = tc_now();
+        tc_trace_begin("launch", slot->frame_count);
         tc_tracking_enqueue(lane, slot);
         if (lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK)
             slot->error.status = tc_analyzer_enqueue(lane->analyzer, index, slot->frames,
                                                      slot->frame_count, &slot->error);
+        tc_trace_end();
         pthread_mutex_lock(&pipeline->lock);
-        pipeline->stats.device_seconds += (tc_now() - start) / pipeline->lane_count;
+        pipeline->stats.device_seconds += (tc_now() - slot->started) / pipeline->lane_count;
         lane->launched++;
         pthread_cond_signal(&lane->collector_wake);
     }
@@ -184,10 +194,14 @@ static void adopt_findings(tc_lane *lane, tc_job *job, tc_findings *findings) {
 
 static void collect(tc_lane *lane, int32_t index) {
     tc_slot *slot = &lane->slots[index];
+    tc_trace_begin("collect", slot->frame_count);
     if (lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK)
         slot->error.status =
             tc_analyzer_collect(lane->analyzer, index, lane->findings, &slot->error);
     tc_tracking_await(lane, slot);
+    tc_trace_end();
+    slot->analyzed = tc_now();
+    tc_trace_begin("finish", slot->frame_count);
     int32_t place = 0;
     for (tc_job *job = slot->jobs.first; job; job = job->next) {
         if (job == job->feed->end) /* freeing may wait for the device, so not under the lock */
@@ -206,6 +220,7 @@ static void collect(tc_lane *lane, int32_t index) {
                              job->result.frame);
         tc_job_release_frame(job);
     }
+    tc_trace_end();
 }
 
 /* A failed GPU stays failed, so its sources stop and all that is pending gets the same answer. */
@@ -216,17 +231,8 @@ static void fail_lane(tc_lane *lane, const tiercel_error *error) {
             tc_feed_stop(feed);
 }
 
-static void count(tiercel_pipeline_stats *stats, const tc_job *job) {
-    const bool failed = job->error.status != TIERCEL_OK;
-    stats->errors += failed;
-    stats->frames += !failed && job->result.frame >= 0;
-    stats->objects += (int64_t)job->result.object_count;
-    stats->dropped += job->result.dropped;
-}
-
 static void deliver(tiercel_pipeline *pipeline, tc_job *job, tc_job_queue *requested) {
     pipeline->unanswered--;
-    count(&pipeline->stats, job);
     if (job == job->feed->end) {
         job->feed->end = NULL;
         tc_feed_unlink(job->feed);
@@ -242,7 +248,7 @@ static void deliver_slot(tc_lane *lane, tc_slot *slot, tc_job_queue *requested) 
     tiercel_pipeline *pipeline = lane->pipeline;
     if (slot->error.status == TIERCEL_ERROR_DEVICE && lane->failure.status == TIERCEL_OK)
         fail_lane(lane, &slot->error);
-    pipeline->stats.batches += slot->frame_count && slot->error.status == TIERCEL_OK;
+    tc_count_batch(pipeline, slot);
     while (slot->jobs.first)
         deliver(pipeline, tc_job_pop(&slot->jobs), requested);
     lane->collected++;

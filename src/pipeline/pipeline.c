@@ -1,12 +1,12 @@
 /* Opening and closing, and the calls that wait: submitting and receiving. */
 #include <errno.h>
-#include <math.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/trace.h"
 #include "pipeline/state.h"
 #include "pipeline/ticket.h"
 
@@ -229,10 +229,14 @@ static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *fr
     tc_job *job;
     pipeline->uploading++;
     pthread_mutex_unlock(&pipeline->lock);
+    const double start = tc_now();
+    tc_trace_begin("submit", 1);
     const tiercel_status status = import(feed->lane, frame, &job, error);
+    tc_trace_end();
     pthread_mutex_lock(&pipeline->lock);
     pipeline->uploading--;
     if (status == TIERCEL_OK) {
+        job->read_seconds = tc_now() - start;
         job->result.frame = pipeline->submitted_count++;
         job->ticket = ticket ? (tc_frame_ticket *)tc_shared_retain(&ticket->ticket.shared) : NULL;
         tc_feed_push(feed, job, 0.0);
@@ -280,16 +284,4 @@ tiercel_status tc_pipeline_receive(tiercel_pipeline *pipeline, tc_job **job, dou
     }
     leave(pipeline);
     return status;
-}
-
-tiercel_pipeline_stats tc_pipeline_stats(tiercel_pipeline *pipeline) {
-    pthread_mutex_lock(&pipeline->lock);
-    tiercel_pipeline_stats stats = pipeline->stats;
-    /* Sources that wait for their turn are taken to be like the others. */
-    const double scale = pipeline->uncounted || pipeline->submitted_count || !pipeline->opened_count
-                             ? 0.0
-                             : (double)pipeline->added_count / (double)pipeline->opened_count;
-    pthread_mutex_unlock(&pipeline->lock);
-    stats.expected_frames = (int64_t)fmin((double)stats.expected_frames * scale, 0x1p62);
-    return stats;
 }

@@ -45,7 +45,9 @@ typedef struct tc_slot {
     tc_job_queue jobs;
     tc_frame **frames;
     int32_t frame_count;
-    tiercel_error error; /* of the whole batch */
+    int64_t load;             /* the shares of its jobs */
+    double started, analyzed; /* by tc_now */
+    tiercel_error error;      /* of the whole batch */
     tc_slot_points points;
 } tc_slot;
 
@@ -60,6 +62,8 @@ typedef struct tc_lane {
     double due;                        /* the earliest of theirs */
     tc_slot slots[TC_MAX_SLOTS];
     uint64_t taken, launched, collected; /* batches; each uses slot `count % slot_count` */
+    int64_t queued_frames;
+    double *wait_account, waiting_since; /* the counter that the sleeping batcher will add to */
     tc_findings *findings;
     tc_frame_pool *pool;   /* for submitted frames and kept pixels */
     tiercel_error failure; /* of the device, for good */
@@ -95,8 +99,8 @@ struct tiercel_pipeline {
     int32_t done_limit;
     int descriptor; /* an eventfd once one has been asked for, and until then -1 */
     bool readable;
-    int64_t unanswered; /* jobs on their way to `done`, the end of each feed included */
-    tiercel_pipeline_stats stats;
+    int64_t unanswered;           /* jobs on their way to `done`, the end of each feed included */
+    tiercel_pipeline_stats stats; /* `batch_fill` is a sum here */
 };
 
 /* These three are called without the lock. Join and close also after a failure.
@@ -119,6 +123,10 @@ void tc_feed_push(tc_feed *feed, tc_job *job, double patience);
 tc_job *tc_feed_drop_oldest(tc_feed *feed);
 void tc_feed_stop(tc_feed *feed);
 void tc_feed_unlink(tc_feed *feed);
+/* Adds a collected batch to the pipeline's counters. */
+void tc_count_batch(tiercel_pipeline *pipeline, const tc_slot *slot);
+/* Adds the batcher's sleep so far to them. */
+void tc_count_wait(tc_lane *lane);
 
 void tc_feed_free(tc_feed *feed);
 

@@ -148,6 +148,36 @@ static void a_full_pipeline_pushes_back_and_loses_nothing(void **state) {
     assert_in_range(stats.batches, (count + 3) / 4, count);
 }
 
+static tiercel_pipeline_stats get_stats(void) {
+    tiercel_pipeline_stats stats = TIERCEL_PIPELINE_STATS();
+    assert_ok(tiercel_pipeline_get_stats(pipeline, &stats, &error));
+    return stats;
+}
+
+static void counters_show_where_frames_are_held_up(void **state) {
+    (void)state;
+    expect_status(TIERCEL_AGAIN, 0.2);
+    assert_true(get_stats().input_seconds > 0.0); /* although that wait is not over */
+    assert_int_equal(submit(0, TIERCEL_WAIT), TIERCEL_OK);
+    expect_answer(0);
+    assert_float_equal(get_stats().batch_fill, 0.25, 1e-6);
+
+    const intptr_t count = fill_pipeline();
+    while (get_stats().running_batches)
+        usleep(1000);
+    const tiercel_pipeline_stats full = get_stats();
+    assert_true(full.queued_frames > 0 && full.output_seconds > 0.0);
+    assert_int_equal(full.queued_frames + full.queued_results, count);
+    for (intptr_t i = 0; i < count; i++)
+        expect_answer(i);
+
+    const tiercel_pipeline_stats end = get_stats();
+    assert_int_equal(end.queued_frames + end.running_batches + end.queued_results, 0);
+    assert_float_equal(end.batch_fill, (count + 1) / (4.0 * (double)end.batches), 1e-6);
+    assert_true(end.queue_seconds >= 0.2); /* for which the last submission found no room */
+    assert_true(end.read_seconds > 0.0 && end.inference_seconds > 0.0 && end.finish_seconds > 0.0);
+}
+
 static void *submit_many(void *argument) {
     const intptr_t first = (intptr_t)argument * FRAMES_EACH;
     for (intptr_t i = 0; i < FRAMES_EACH; i++)
@@ -451,6 +481,7 @@ int main(void) {
         WITH_PIPELINE(the_descriptor_is_readable_while_receiving_would_not_wait),
         WITH_PIPELINE(waiting_threads_sleep),
         WITH_PIPELINE(a_full_pipeline_pushes_back_and_loses_nothing),
+        WITH_PIPELINE(counters_show_where_frames_are_held_up),
         WITH_PIPELINE(every_thread_gets_its_own_answers_in_order),
         WITH_PIPELINE(closing_wakes_receivers),
         WITH_PIPELINE(closing_wakes_submitters),
