@@ -44,14 +44,7 @@ set_target_properties(tiercel_shared PROPERTIES EXPORT_NAME tiercel LINK_DEPENDS
 set_target_properties(tiercel_static tiercel_shared PROPERTIES OUTPUT_NAME tiercel)
 add_library(tiercel::tiercel ALIAS tiercel_shared)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-if(cli_sources)
-  add_executable(tiercel ${cli_sources})
-  target_link_libraries(tiercel PRIVATE
-    $<IF:$<BOOL:${TIERCEL_RELOCATABLE}>,tiercel_shared,tiercel_static> tiercel_dependencies)
-  install(TARGETS tiercel)
-endif()
-
+include(cmake/cli.cmake)
 include(cmake/install.cmake)
 if(TIERCEL_TESTS)
   enable_testing()

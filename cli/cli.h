@@ -24,6 +24,7 @@ typedef enum command_bit {
     FOR_DOCTOR = 8,
     FOR_EVAL = 16,
     FOR_POINTS = 32,
+    FOR_SELF = 64, /* the commands that describe the others */
 } command_bit;
 
 typedef struct dimensions {
@@ -71,15 +72,10 @@ typedef struct arguments {
     double angle;
     track_arguments track;
     point_arguments points;
-    double merge_threshold, seconds, frame_rate;
+    double merge_threshold, seconds, frame_rate, stats_every;
     int32_t max_frames, every, loops, matrix, decoders, format;
     bool software, realtime, events, scores, dense, no_steps, json, stats, quiet, help;
 } arguments;
-
-/* options.c. Parsing gives an exit status, and has said why if it is not STATUS_DONE. */
-int parse_arguments(arguments *parsed, command_bit command, int count, char **words);
-void print_options(FILE *to, command_bit command);
-int edit_distance(const char *a, const char *b);
 
 /* models.c: the models of the command line, and pipeline options that use them. */
 typedef struct setup {
@@ -120,13 +116,19 @@ int print_json(FILE *to, json_t *value);
 double now(void);
 
 /* progress.c */
+typedef struct reading {
+    tiercel_pipeline_stats stats;
+    double time, cpu;
+} reading;
+
 typedef struct progress {
     tiercel_pipeline *pipeline;
-    double start, start_cpu, shown;
+    reading start, reported;
+    double interval, shown; /* between reports, or 0; when the bar was drawn */
     bool visible;
 } progress;
 
-progress start_progress(tiercel_pipeline *pipeline, bool visible);
+progress start_progress(tiercel_pipeline *pipeline, bool visible, double interval);
 void update_progress(progress *bar);
 void print_summary(const progress *bar, bool as_json);
 
@@ -159,5 +161,7 @@ int command_eval(const arguments *given);
 int command_bench(const arguments *given);
 int command_inspect(const arguments *given);
 int command_doctor(const arguments *given);
+int command_completion(const arguments *given);
+int command_manual(const arguments *given);
 
 #endif

@@ -101,7 +101,7 @@ static tiercel_status score_images(tiercel_eval *eval, tiercel_pipeline *pipelin
     for (size_t i = 0; i < given->operand_count && status == TIERCEL_OK; i++)
         status = tiercel_pipeline_add_source(pipeline, given->operands[i], NULL, NULL, error);
     tiercel_pipeline_finish(pipeline);
-    progress bar = start_progress(pipeline, true);
+    progress bar = start_progress(pipeline, true, 0);
     while (status == TIERCEL_OK) {
         const tiercel_result *result;
         status = tiercel_pipeline_receive(pipeline, &result, TIERCEL_WAIT, error);

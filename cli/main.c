@@ -1,78 +1,52 @@
+/* The commands, and which one runs. */
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "cli.h"
+#include "options.h"
 
-typedef struct command {
-    const char *name;
-    command_bit bit;
-    int (*run)(const arguments *given);
-    const char *summary, *usage, *details;
-} command;
-
-static const command commands[] = {
+const command commands[] = {
     {"run", FOR_RUN, command_run, "find objects; one JSON line a frame",
      "-m MODEL [-m MODEL ...] [options] SOURCE...",
      "A SOURCE is a video, an image, a folder, a .txt list of them, an rtsp:// address,\n"
-     "a /dev/video camera, or - for standard input.\n"
-     "\n"
-     "Examples:\n"
-     "  tiercel run -m yolov8n-seg.onnx video.mp4 -o out.jsonl\n"
-     "  tiercel run -m yolo11n.onnx --classes person,car photos --draw drawn\n"
-     "  tiercel run -m yolo11n-seg.onnx -m yolov8n-seg.onnx --slice auto video.mp4\n"
-     "  tiercel run -m yolo11n.onnx -m classifier.onnx --on-crops photo.jpg\n"},
+     "a /dev/video camera, or - for standard input.\n",
+     "tiercel run -m yolov8n-seg.onnx video.mp4 -o out.jsonl\n"
+     "tiercel run -m yolo11n.onnx --classes person,car photos --draw drawn\n"
+     "tiercel run -m yolo11n-seg.onnx -m yolov8n-seg.onnx --slice auto video.mp4\n"
+     "tiercel run -m yolo11n.onnx -m classifier.onnx --on-crops photo.jpg\n"},
     {"points", FOR_POINTS, command_points, "follow corner points; one JSON line a frame",
      "[--roi X,Y,W,H] [options] SOURCE...",
      "Finds corners, follows them by optical flow and replaces those that are lost. A region\n"
-     "moves with its points. The images of a folder are one sequence.\n"
-     "\n"
-     "Example:\n"
-     "  tiercel points --roi 600,300,320,240 video.mp4 -o points.jsonl --draw points.mp4\n"},
+     "moves with its points. The images of a folder are one sequence.\n",
+     "tiercel points --roi 600,300,320,240 video.mp4 -o points.jsonl --draw points.mp4\n"},
     {"eval", FOR_EVAL, command_eval, "COCO mAP for boxes, masks and keypoints, by class",
      "-m MODEL [-m MODEL ...] --coco LABELS.json [options] IMAGES...",
      "IMAGES are files, folders or .txt lists. Images are found in the labels by file name, and\n"
-     "classes by name. Here --conf defaults to 0.001 and --max-det to 100.\n"
-     "\n"
-     "Example:\n"
-     "  tiercel eval -m yolov8n-seg.onnx --coco instances_val2017.json val2017\n"},
+     "classes by name. Here --conf defaults to 0.001 and --max-det to 100.\n",
+     "tiercel eval -m yolov8n-seg.onnx --coco instances_val2017.json val2017\n"},
     {"bench", FOR_BENCH, command_bench, "time a model, and each step of its network",
      "-m MODEL [-m MODEL ...] [options] [IMAGES...]",
      "Up to 256 frames of IMAGES are put on the device first, and the time runs from there to\n"
-     "objects and masks on the host. With --dense the whole network is timed alone.\n"
-     "\n"
-     "Examples:\n"
-     "  tiercel bench -m yolov8n-seg.onnx --batch 32 photos\n"
-     "  tiercel bench -m yolo11n.onnx --dense --size 640x640 --json\n"},
+     "objects and masks on the host. With --dense the whole network is timed alone.\n",
+     "tiercel bench -m yolov8n-seg.onnx --batch 32 photos\n"
+     "tiercel bench -m yolo11n.onnx --dense --size 640x640 --json\n"},
     {"inspect", FOR_INSPECT, command_inspect, "a model's task, shapes, classes and compiled plan",
-     "MODEL [options]", "Example:\n  tiercel inspect yolo11n.onnx --size 640x384\n"},
+     "MODEL [options]", "", "tiercel inspect yolo11n.onnx --size 640x384\n"},
     {"doctor", FOR_DOCTOR, command_doctor, "driver, GPU, decoders and a kernel self-test",
      "[options]",
      "The exit status is 1 if a GPU is there and does not work, or if --device names one that\n"
-     "is not there.\n"},
+     "is not there.\n",
+     "tiercel doctor --device cuda:1 --json\n"},
+    {"completion", FOR_SELF, command_completion, "print a shell's completion script",
+     "bash|zsh|fish", "'make install' installs all three.\n",
+     "source <(tiercel completion bash)\n"},
+    {"manual", FOR_SELF, command_manual, "print the man page", "[options]", "",
+     "tiercel manual | man -l -\n"},
+    {0},
 };
-
-static void print_overview(FILE *to) {
-    fputs("Tiercel runs YOLO models on video, with the whole job on the GPU.\n\n"
-          "Usage: tiercel COMMAND [options]\n\n",
-          to);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(to, "  %-9s %s\n", commands[i].name, commands[i].summary);
-    fputs("\nFor example: tiercel run -m yolov8n-seg.onnx video.mp4 -o out.jsonl\n"
-          "'tiercel COMMAND --help' lists a command's options; 'tiercel --version' the release.\n"
-          "Exit status: 0 all done; 1 a source, model or device failed; 2 wrong usage.\n",
-          to);
-}
-
-static int print_help(const command *chosen) {
-    printf("Usage: tiercel %s %s\n\n%s", chosen->name, chosen->usage, chosen->details);
-    print_options(stdout, chosen->bit);
-    return STATUS_DONE;
-}
 
 static int run_command(const command *chosen, int count, char **words) {
     static arguments parsed;
-    int status = parse_arguments(&parsed, chosen->bit, count, words);
+    int status = parse_arguments(&parsed, chosen, count, words);
     if (status == STATUS_DONE)
         status = parsed.help ? print_help(chosen) : chosen->run(&parsed);
     free((void *)parsed.operands);
@@ -90,14 +64,10 @@ static int dispatch(int count, char **words) {
         return STATUS_DONE;
     }
     const char *name = words[help];
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (!strcmp(name, commands[i].name))
-            return help ? print_help(&commands[i])
-                        : run_command(&commands[i], count - 1, words + 1);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (edit_distance(name, commands[i].name) <= 2)
-            return usage_error("unknown command '%s'; did you mean %s?", name, commands[i].name);
-    return usage_error("unknown command '%s'; 'tiercel --help' lists them", name);
+    for (const command *c = commands; c->name; c++)
+        if (!strcmp(name, c->name))
+            return help ? print_help(c) : run_command(c, count - 1, words + 1);
+    return unknown_command(name);
 }
 
 int main(int count, char **words) {

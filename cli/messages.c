@@ -91,8 +91,12 @@ json_t *json_text(const char *text) {
 int print_json(FILE *to, json_t *value) {
     if (!value)
         return out_of_memory();
-    json_dumpf(value, to, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    fputc('\n', to);
+    /* One call, so that another thread's notice cannot land inside the line. */
+    char *line = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(6));
     json_decref(value);
+    if (!line)
+        return out_of_memory();
+    fprintf(to, "%s\n", line);
+    free(line);
     return STATUS_DONE;
 }

@@ -1,4 +1,4 @@
-/* The progress bar and the closing summary. */
+/* The progress bar, counters at an interval, and the closing summary. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -20,14 +20,39 @@ static double cpu_seconds(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static tiercel_pipeline_stats get_stats(const progress *bar) {
-    tiercel_pipeline_stats stats = TIERCEL_PIPELINE_STATS();
-    tiercel_pipeline_get_stats(bar->pipeline, &stats, NULL);
-    return stats;
+static reading take_reading(tiercel_pipeline *pipeline) {
+    reading taken = {TIERCEL_PIPELINE_STATS(), now(), cpu_seconds()};
+    tiercel_pipeline_get_stats(pipeline, &taken.stats, NULL);
+    return taken;
 }
 
-progress start_progress(tiercel_pipeline *pipeline, bool visible) {
-    return (progress){pipeline, now(), cpu_seconds(), now(), visible && isatty(STDERR_FILENO)};
+/* What happened between two readings. Queue depths are those of the later one. */
+static reading difference(reading later, const reading *earlier) {
+    tiercel_pipeline_stats *a = &later.stats;
+    const tiercel_pipeline_stats *b = &earlier->stats;
+    const double filled = a->batch_fill * (double)a->batches - b->batch_fill * (double)b->batches;
+    a->frames -= b->frames;
+    a->objects -= b->objects;
+    a->batches -= b->batches;
+    a->errors -= b->errors;
+    a->dropped -= b->dropped;
+    a->input_seconds -= b->input_seconds;
+    a->device_seconds -= b->device_seconds;
+    a->output_seconds -= b->output_seconds;
+    a->read_seconds -= b->read_seconds;
+    a->queue_seconds -= b->queue_seconds;
+    a->inference_seconds -= b->inference_seconds;
+    a->finish_seconds -= b->finish_seconds;
+    a->batch_fill = a->batches ? filled / (double)a->batches : 0.0;
+    later.time -= earlier->time;
+    later.cpu -= earlier->cpu;
+    return later;
+}
+
+progress start_progress(tiercel_pipeline *pipeline, bool visible, double interval) {
+    const reading start = take_reading(pipeline);
+    return (progress){pipeline, start,      start,
+                      interval, start.time, visible && isatty(STDERR_FILENO)};
 }
 
 static void format_bar(char *line, size_t size, const tiercel_pipeline_stats *stats, double rate) {
@@ -41,12 +66,10 @@ static void format_bar(char *line, size_t size, const tiercel_pipeline_stats *st
              (int)(part * 100), stats->frames, stats->expected_frames, rate, left / 60, left % 60);
 }
 
-void update_progress(progress *bar) {
-    if (!bar->visible || now() < bar->shown + REDRAW_SECONDS)
-        return;
+static void draw_bar(progress *bar) {
     bar->shown = now();
-    const tiercel_pipeline_stats stats = get_stats(bar);
-    const double rate = (double)stats.frames / (bar->shown - bar->start);
+    const tiercel_pipeline_stats stats = take_reading(bar->pipeline).stats;
+    const double rate = (double)stats.frames / (bar->shown - bar->start.time);
     char line[160];
     if (stats.expected_frames && stats.frames)
         format_bar(line, sizeof line, &stats, rate);
@@ -65,36 +88,77 @@ static const char *slowest_stage(const tiercel_pipeline_stats *stats) {
     return stats->device_seconds > stats->input_seconds ? "inference" : "input";
 }
 
-static json_t *summary_as_json(const tiercel_pipeline_stats *stats, const char *device,
-                               double seconds, double cpu) {
-    const double frames = fmax((double)stats->frames, 1.0);
-    return json_pack("{s:o, s:I, s:I, s:I, s:I, s:I, s:f, s:f, s:f, s:s, s:{s:f, s:f, s:f}}",
-                     "device", json_text(device), "frames", (json_int_t)stats->frames, "objects",
-                     (json_int_t)stats->objects, "batches", (json_int_t)stats->batches, "errors",
-                     (json_int_t)stats->errors, "dropped", (json_int_t)stats->dropped, "seconds",
-                     seconds, "frames_per_second", (double)stats->frames / seconds,
-                     "cpu_ms_per_frame", cpu * 1e3 / frames, "slowest_stage", slowest_stage(stats),
-                     "waited_seconds", "input", stats->input_seconds, "inference",
-                     stats->device_seconds, "output", stats->output_seconds);
+static tiercel_device_info describe_device(const progress *bar) {
+    tiercel_device_info device = TIERCEL_DEVICE_INFO();
+    tiercel_pipeline_get_device(bar->pipeline, &device, NULL);
+    return device;
+}
+
+static void print_counters(const progress *bar, const reading *span, bool final) {
+    const tiercel_pipeline_stats *s = &span->stats;
+    const tiercel_device_info device = describe_device(bar);
+    const double ms_a_frame = s->frames ? 1e3 / (double)s->frames : 0.0;
+    /* clang-format off */
+    json_t *counters = json_pack(
+        "{s:b, s:o, s:I, s:I, s:I, s:I, s:I, s:f, s:f, s:f, s:f, s:s,"
+        " s:{s:f, s:f, s:f}, s:{s:f, s:f, s:f, s:f}, s:{s:I, s:I, s:I}}",
+        "final", final,
+        "device", json_text(device.name),
+        "frames", (json_int_t)s->frames,
+        "objects", (json_int_t)s->objects,
+        "batches", (json_int_t)s->batches,
+        "errors", (json_int_t)s->errors,
+        "dropped", (json_int_t)s->dropped,
+        "seconds", span->time,
+        "frames_per_second", (double)s->frames / span->time,
+        "cpu_ms_per_frame", span->cpu * ms_a_frame,
+        "batch_fill", s->batch_fill,
+        "slowest_stage", slowest_stage(s),
+        "waited_seconds",
+            "input", s->input_seconds,
+            "inference", s->device_seconds,
+            "output", s->output_seconds,
+        "ms_per_frame",
+            "read", s->read_seconds * ms_a_frame,
+            "queue", s->queue_seconds * ms_a_frame,
+            "inference", s->inference_seconds * ms_a_frame,
+            "finish", s->finish_seconds * ms_a_frame,
+        "queued",
+            "frames", (json_int_t)s->queued_frames,
+            "batches", (json_int_t)s->running_batches,
+            "results", (json_int_t)s->queued_results);
+    /* clang-format on */
+    show_status_line("");
+    print_json(stderr, counters);
+}
+
+void update_progress(progress *bar) {
+    if (bar->interval > 0 && now() >= bar->reported.time + bar->interval) {
+        const reading latest = take_reading(bar->pipeline);
+        const reading span = difference(latest, &bar->reported);
+        print_counters(bar, &span, false);
+        bar->reported = latest;
+    }
+    if (bar->visible && now() >= bar->shown + REDRAW_SECONDS)
+        draw_bar(bar);
 }
 
 void print_summary(const progress *bar, bool as_json) {
-    const tiercel_pipeline_stats stats = get_stats(bar);
-    const double seconds = now() - bar->start, cpu = cpu_seconds() - bar->start_cpu;
-    const double frames = (double)stats.frames;
-    tiercel_device_info device = TIERCEL_DEVICE_INFO();
-    tiercel_pipeline_get_device(bar->pipeline, &device, NULL);
+    const reading span = difference(take_reading(bar->pipeline), &bar->start);
     if (as_json) {
-        print_json(stderr, summary_as_json(&stats, device.name, seconds, cpu));
+        print_counters(bar, &span, true);
         return;
     }
+    const tiercel_pipeline_stats *stats = &span.stats;
+    const tiercel_device_info device = describe_device(bar);
+    const double frames = (double)stats->frames;
     char dropped[48] = "";
-    if (stats.dropped)
-        snprintf(dropped, sizeof dropped, " (%" PRId64 " dropped)", stats.dropped);
-    if (stats.frames)
+    if (stats->dropped)
+        snprintf(dropped, sizeof dropped, " (%" PRId64 " dropped)", stats->dropped);
+    if (stats->frames)
         say("%" PRId64 " frame%s%s in %.2f s on %s: %.1f frames/s, %.2f ms of CPU and %.1f objects "
             "a frame; slowest stage: %s",
-            stats.frames, stats.frames == 1 ? "" : "s", dropped, seconds, device.name,
-            frames / seconds, cpu * 1e3 / frames, (double)stats.objects / frames,
-            slowest_stage(&stats));
+            stats->frames, stats->frames == 1 ? "" : "s", dropped, span.time, device.name,
+            frames / span.time, span.cpu * 1e3 / frames, (double)stats->objects / frames,
+            slowest_stage(stats));
 }

@@ -232,14 +232,16 @@ static int conclude(const run *r, const progress *bar) {
     if (stop_signal)
         say("stopped by %s; the frames in flight were finished",
             stop_signal == SIGINT ? "SIGINT" : "SIGTERM");
-    if (!r->given->quiet || r->given->stats)
-        print_summary(bar, r->given->stats);
+    const bool stats = r->given->stats || r->given->stats_every > 0;
+    if (!r->given->quiet || stats)
+        print_summary(bar, stats);
     return r->failed ? STATUS_FAILED : stop_signal ? 128 + stop_signal : STATUS_DONE;
 }
 
 static int process(run *r) {
     const bool records_on_terminal = !records_path(r->given) && isatty(STDOUT_FILENO);
-    progress bar = start_progress(r->pipeline, !r->given->quiet && !records_on_terminal);
+    progress bar = start_progress(r->pipeline, !r->given->quiet && !records_on_terminal,
+                                  r->given->stats_every);
     catch_signals();
     add_sources(r);
     tiercel_error error;

@@ -185,6 +185,18 @@ def test_summary():
     assert (stats["frames"], stats["objects"], stats["errors"]) == (FRAMES, FRAMES, 0)
 
 
+def test_counters_at_an_interval_add_up_to_the_final_ones():
+    words = ["--stats-every", 0.05, "--realtime", "--loop", 3, "--batch", 2, "clip.avi"]
+    *intervals, final = parse(tiercel("run", *MODEL, *words).stderr)
+    assert final["final"] and final["frames"] + final["dropped"] == 3 * FRAMES
+    assert intervals and not any(line["final"] for line in intervals)
+    assert all(line["seconds"] >= 0.05 and line.keys() == final.keys() for line in intervals)
+    assert 0 < sum(line["frames"] for line in intervals) <= final["frames"]
+    assert final["batch_fill"] == pytest.approx(final["frames"] / final["batches"] / 2, 1e-4)
+    assert all(time > 0 for time in final["ms_per_frame"].values())
+    assert final["queued"] == {"frames": 0, "batches": 0, "results": 0}
+
+
 def test_inputs_are_never_overwritten():
     Path("photos").mkdir()
     save_image("photos/b.jpg")

@@ -1,0 +1,70 @@
+/* The commands and their options. Parsing, --help, the man page and completion all read these. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include <string.h>
+
+#include "cli.h"
+
+typedef struct command {
+    const char *name;
+    command_bit bit;
+    int (*run)(const arguments *given);
+    const char *summary, *usage, *details, *examples; /* the last two are lines, or "" */
+} command;
+
+typedef enum value_kind {
+    HEADING,
+    FLAG,
+    TEXT,
+    COUNT,    /* a whole number from 1 */
+    FRACTION, /* from 0 to 1 */
+    POSITIVE,
+    LENGTH, /* a number from 0 */
+    CHOICE, /* the index of one of `value`'s words */
+    SIZE,
+    SLICE,
+    TRIPLE,
+    REGION,
+    ANGLE,
+    MODEL,
+} value_kind;
+
+typedef struct option {
+    const char *name, *value; /* "-o, --output" has two spellings */
+    unsigned commands;
+    value_kind kind;
+    bool of_model;
+    size_t offset;
+    const char *help;
+} option;
+
+/* Each ends with an entry of zeros. */
+extern const command commands[];
+extern const option options[];
+
+static inline bool takes(const command *c, const option *o) {
+    return o->kind != HEADING && (o->commands & c->bit);
+}
+
+static inline const char *long_name(const option *o) {
+    return strstr(o->name, "--");
+}
+
+/* The letter of "-o, --output", or 0. */
+static inline int short_name(const option *o) {
+    return o->name[1] == '-' ? 0 : o->name[1];
+}
+
+/* parse.c. Gives an exit status, and has said why if it is not STATUS_DONE. */
+int parse_arguments(arguments *parsed, const command *chosen, int count, char **words);
+
+/* suggest.c. These name what was probably meant, and give STATUS_USAGE. */
+int unknown_command(const char *name);
+int unknown_option(const char *name, const command *chosen);
+
+/* help.c */
+void print_overview(FILE *to);
+int print_help(const command *chosen);
+
+#endif
