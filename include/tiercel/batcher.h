@@ -107,7 +107,8 @@ TIERCEL_API void tiercel_ticket_release(tiercel_ticket *ticket);
 
 /*
  * Frames are batched by a pipeline. This is tiercel_pipeline_submit for a thread that wants its own
- * frame's result: that goes to the ticket, and never to tiercel_pipeline_receive.
+ * frame's result: that goes to the ticket, and never to tiercel_pipeline_receive. Results that lie
+ * unreceived do not hold it up, unless it is behind a frame from tiercel_pipeline_submit.
  */
 TIERCEL_API tiercel_status tiercel_pipeline_request(tiercel_pipeline *pipeline,
                                                     const tiercel_frame *frame,

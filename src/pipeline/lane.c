@@ -45,6 +45,30 @@ static void join_ready_feeds(tc_lane *lane, tc_feed *feed) {
     lane->last_ready = feed;
 }
 
+static void leave_ready_feeds(tc_lane *lane, const tc_feed *feed) {
+    tc_feed *before = NULL;
+    for (tc_feed *at = lane->first_ready; at != feed; at = at->next_ready)
+        before = at;
+    *(before ? &before->next_ready : &lane->first_ready) = feed->next_ready;
+    if (lane->last_ready == feed)
+        lane->last_ready = before;
+}
+
+static bool is_backed_up(const tiercel_pipeline *pipeline) {
+    return pipeline->done.count >= pipeline->done_limit;
+}
+
+/*
+ * Whose job is next, if any. Unreceived results hold up all but requests: those add none, and the
+ * thread that waits for one may be the one that receives.
+ */
+static tc_feed *next_feed(const tc_lane *lane) {
+    if (!is_backed_up(lane->pipeline))
+        return lane->first_ready;
+    tc_feed *feed = &lane->pipeline->submitted;
+    return feed->lane == lane && feed->waiting.count && feed->waiting.first->ticket ? feed : NULL;
+}
+
 /* The batcher is woken only when its decision can change, which is about twice a batch. */
 void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
     tc_lane *lane = feed->lane;
@@ -59,7 +83,8 @@ void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
     lane->load += job->share;
     lane->queued_frames += job->frame != NULL;
     lane->pipeline->unanswered += job != feed->end;
-    if (job->due < lane->due || was_full != is_full(lane))
+    if (job->due < lane->due || was_full != is_full(lane) ||
+        (job->ticket && is_backed_up(lane->pipeline)))
         pthread_cond_signal(&lane->batcher_wake);
     lane->due = fmin(lane->due, job->due);
 }
@@ -83,9 +108,8 @@ static bool fits(const tc_lane *lane, const tc_slot *slot, const tc_job *job) {
                                   slot->load + job->share <= TC_WHOLE_BATCH + TC_MAX_BATCH);
 }
 
-static void take_job(tc_lane *lane, tc_slot *slot) {
-    tc_feed *feed = lane->first_ready;
-    lane->first_ready = feed->next_ready;
+static void take_job(tc_lane *lane, tc_slot *slot, tc_feed *feed) {
+    leave_ready_feeds(lane, feed);
     tc_job *job = tc_job_pop(&feed->waiting);
     if (feed->waiting.count)
         join_ready_feeds(lane, feed);
@@ -107,8 +131,8 @@ static void fill_slot(tc_lane *lane, tc_slot *slot) {
     slot->load = 0;
     slot->frame_count = 0;
     slot->error = lane->failure;
-    while (lane->first_ready && fits(lane, slot, lane->first_ready->waiting.first))
-        take_job(lane, slot);
+    for (tc_feed *feed; (feed = next_feed(lane)) && fits(lane, slot, feed->waiting.first);)
+        take_job(lane, slot, feed);
     lane->due = INFINITY;
     for (tc_feed *feed = lane->first_ready; feed; feed = feed->next_ready)
         lane->due = fmin(lane->due, feed->waiting.first->due);
@@ -125,7 +149,7 @@ static bool await_batch(tc_lane *lane) {
         const uint64_t in_flight = lane->taken - lane->collected;
         double *account = &pipeline->stats.input_seconds;
         double deadline = INFINITY;
-        if (pipeline->done.count >= pipeline->done_limit)
+        if (is_backed_up(pipeline) && !next_feed(lane))
             account = &pipeline->stats.output_seconds;
         else if (in_flight == (uint64_t)lane->slot_count)
             account = &pipeline->stats.device_seconds;

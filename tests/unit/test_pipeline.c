@@ -405,6 +405,35 @@ static void closing_discards_sources_at_work(void **state) {
     remove(path);
 }
 
+static int64_t queued_results(void) {
+    tiercel_pipeline_stats stats = TIERCEL_PIPELINE_STATS();
+    assert_ok(tiercel_pipeline_get_stats(pipeline, &stats, &error));
+    return stats.queued_results;
+}
+
+static void unreceived_results_hold_up_sources_but_not_requests(void **state) {
+    (void)state;
+    char path[32];
+    write_grey_png(path);
+    assert_ok(tiercel_pipeline_add_source(pipeline, path, &TIERCEL_SOURCE_OPTIONS(.loops = 1 << 30),
+                                          NULL, &error));
+    while (queued_results() < pipeline->done_limit)
+        usleep(1000);
+    for (intptr_t i = 0; i < 200; i++) {
+        colour_frame made;
+        tiercel_ticket *ticket;
+        make_colour_frame(&made, i);
+        assert_ok(tiercel_pipeline_request(pipeline, &made.frame, &ticket, 30.0, &error));
+        assert_ok(tiercel_ticket_wait(ticket, 30.0, &error));
+        assert_true(is_own_answer(tiercel_ticket_result(ticket)));
+        tiercel_ticket_release(ticket);
+    }
+    assert_in_range(queued_results(), 1, 100);
+    for (int i = 0; i < 200; i++)
+        expect_status(TIERCEL_OK, 30.0);
+    remove(path);
+}
+
 static const tc_warp_ops *real_warp;
 static atomic_int warps_left;
 
@@ -481,6 +510,7 @@ int main(void) {
         WITH_PIPELINE(the_descriptor_is_readable_while_receiving_would_not_wait),
         WITH_PIPELINE(waiting_threads_sleep),
         WITH_PIPELINE(a_full_pipeline_pushes_back_and_loses_nothing),
+        WITH_PIPELINE(unreceived_results_hold_up_sources_but_not_requests),
         WITH_PIPELINE(counters_show_where_frames_are_held_up),
         WITH_PIPELINE(every_thread_gets_its_own_answers_in_order),
         WITH_PIPELINE(closing_wakes_receivers),
