@@ -22,7 +22,7 @@ const command commands[] = {
      "-m MODEL [-m MODEL ...] --coco LABELS.json [options] IMAGES...",
      "IMAGES are files, folders or .txt lists. Images are found in the labels by file name, and\n"
      "classes by name. Here --conf defaults to 0.001 and --max-det to 100.\n",
-     "tiercel eval -m yolov8n-seg.onnx --coco instances_val2017.json val2017\n"},
+     "tiercel eval -m yolov8n-seg.onnx --coco labels.json photos\n"},
     {"bench", FOR_BENCH, command_bench, "time a model, and each step of its network",
      "-m MODEL [-m MODEL ...] [options] [IMAGES...]",
      "Up to 256 frames of IMAGES are put on the device first, and the time runs from there to\n"
