@@ -12,12 +12,25 @@ static tiercel_status read_coordinates(double *values, const json_t *array, cons
         values[i] = json_number_value(item);
         if (!json_is_number(item) || fabs(values[i]) > TC_MAX_COORDINATE)
             return tc_fail(error, TIERCEL_ERROR_FORMAT,
-                           "item %zu of \"%s\" must be a number of pixels, without quotes", i, key);
+                           "item %zu of \"%s\" must be a number of pixels up to %d, without quotes",
+                           i, key, TC_MAX_COORDINATE);
     }
     return TIERCEL_OK;
 }
 
-static tiercel_status read_polygon(tc_region *mask, const json_t *polygon,
+static tiercel_status fill_polygon(tc_label *label, const double *points, size_t count,
+                                   const tc_labelled_image *image, tiercel_error *error) {
+    label->outline_length += tc_outline_length(points, count, image->width);
+    if (label->outline_length > TC_MAX_OUTLINE)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT,
+                       "its polygons cross more than %lld pixel columns; give it as run lengths",
+                       TC_MAX_OUTLINE);
+    return tc_region_add_polygon(&label->mask, points, count, image->width, image->height)
+               ? TIERCEL_OK
+               : tc_out_of_memory(error);
+}
+
+static tiercel_status read_polygon(tc_label *label, const json_t *polygon,
                                    const tc_labelled_image *image, tiercel_error *error) {
     const size_t count = json_array_size(polygon);
     if (!json_is_array(polygon) || count % 2)
@@ -27,9 +40,8 @@ static tiercel_status read_polygon(tc_region *mask, const json_t *polygon,
     if (!points)
         return tc_out_of_memory(error);
     tiercel_status status = read_coordinates(points, polygon, "segmentation", error);
-    if (status == TIERCEL_OK &&
-        !tc_region_add_polygon(mask, points, count / 2, image->width, image->height))
-        status = tc_out_of_memory(error);
+    if (status == TIERCEL_OK)
+        status = fill_polygon(label, points, count / 2, image, error);
     tc_free(points);
     return status;
 }
@@ -100,10 +112,10 @@ static tiercel_status read_mask(tc_label *label, const json_t *mask, const tc_la
         return TIERCEL_OK;
     if (json_is_object(mask))
         return read_runs(&label->mask, mask, image, error);
-    if (json_is_number(json_array_get(mask, 0))) /* one polygon, without the outer list */
-        return read_polygon(&label->mask, mask, image, error);
-    for (size_t i = 0; i < json_array_size(mask); i++)
-        TC_TRY(read_polygon(&label->mask, json_array_get(mask, i), image, error));
+    const bool bare = json_is_number(json_array_get(mask, 0)); /* one polygon, in no outer list */
+    for (size_t i = 0; i < (bare ? 1 : json_array_size(mask)); i++)
+        TC_TRY(read_polygon(label, bare ? mask : json_array_get(mask, i), image, error));
+    tc_region_unite(&label->mask);
     return TIERCEL_OK;
 }
 

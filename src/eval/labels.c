@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"
@@ -15,6 +16,8 @@
 typedef struct reader {
     tc_labels *labels;
     json_t *images, *categories; /* index by id */
+    json_t *names;               /* a category's index by its name */
+    int64_t outline_length;
 } reader;
 
 typedef tiercel_status entry_reader(reader *in, const json_t *entry, size_t index,
@@ -93,10 +96,19 @@ static tiercel_status read_image(reader *in, const json_t *entry, size_t index,
     return TIERCEL_OK;
 }
 
+/* Some tools list a name twice, once as a parent. Objects find a category by name, so join them. */
 static tiercel_status read_category(reader *in, const json_t *entry, size_t index,
                                     tiercel_error *error) {
-    TC_TRY(remember(in->categories, entry, index, error));
-    return copy_text(&in->labels->categories[in->labels->category_count++], entry, "name", error);
+    if (index == TC_MAX_CLASSES)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT, "more than %d categories", TC_MAX_CLASSES);
+    char **name = &in->labels->categories[in->labels->category_count++];
+    TC_TRY(copy_text(name, entry, "name", error));
+    const json_t *namesake = json_object_get(in->names, *name);
+    if (namesake)
+        index = (size_t)json_integer_value(namesake);
+    else if (json_object_set_new(in->names, *name, json_integer((json_int_t)index)))
+        return tc_out_of_memory(error);
+    return remember(in->categories, entry, index, error);
 }
 
 static tiercel_status read_label(reader *in, const json_t *entry, size_t index,
@@ -111,6 +123,11 @@ static tiercel_status read_label(reader *in, const json_t *entry, size_t index,
     tc_label *label = &image->labels[image->label_count++];
     *label = (tc_label){.category = category};
     TC_TRY(tc_annotation_read(label, entry, image, error));
+    in->outline_length += label->outline_length;
+    if (in->outline_length > TC_MAX_OUTLINES)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT,
+                       "the file's polygons cross more than %lld pixel columns; split it",
+                       TC_MAX_OUTLINES);
     in->labels->without_mask += !label->has_mask;
     in->labels->with_keypoints += label->keypoint_count > 0;
     return TIERCEL_OK;
@@ -136,34 +153,26 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const tc_labelled_image *)a)->name, ((const tc_labelled_image *)b)->name);
 }
 
-/* Some tools list a name twice, once as a parent. Objects find a category by name, so join them. */
-static void join_namesakes(reader *in) {
-    const char *id;
-    json_t *index;
-    json_object_foreach(in->categories, id, index) {
-        const size_t first =
-            tc_labels_find_category(in->labels, in->labels->categories[json_integer_value(index)]);
-        json_integer_set(index, (json_int_t)first);
-    }
-}
-
 static tiercel_status read_lists(reader *in, const json_t *root, tiercel_error *error) {
     tc_labels *labels = in->labels;
     labels->images =
         tc_calloc(json_array_size(json_object_get(root, "images")), sizeof *labels->images);
     labels->categories =
         tc_calloc(json_array_size(json_object_get(root, "categories")), sizeof(char *));
-    if (!labels->images || !labels->categories || !in->images || !in->categories)
+    if (!labels->images || !labels->categories || !in->images || !in->categories || !in->names)
         return tc_out_of_memory(error);
     TC_TRY(read_list(in, root, "images", read_image, error));
     TC_TRY(read_list(in, root, "categories", read_category, error));
-    join_namesakes(in);
     TC_TRY(read_list(in, root, "annotations", read_label, error));
     qsort(labels->images, labels->image_count, sizeof *labels->images, by_name);
     return TIERCEL_OK;
 }
 
 static tiercel_status parse(json_t **root, FILE *file, tiercel_error *error) {
+    struct stat facts;
+    if (fstat(fileno(file), &facts) == 0 && facts.st_size > TC_MAX_LABEL_BYTES)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT, "it is larger than %lld GiB; split it",
+                       TC_MAX_LABEL_BYTES >> 30);
     int first = getc(file);
     if (first == 0xEF && getc(file) == 0xBB && getc(file) == 0xBF) /* a byte order mark */
         first = getc(file);
@@ -190,11 +199,12 @@ tiercel_status tc_labels_read(tc_labels *labels, const char *path, tiercel_error
     json_t *root = NULL;
     tiercel_status status = parse(&root, file, error);
     fclose(file);
-    reader in = {labels, json_object(), json_object()};
+    reader in = {labels, json_object(), json_object(), json_object(), 0};
     if (status == TIERCEL_OK)
         status = read_lists(&in, root, error);
     json_decref(in.images);
     json_decref(in.categories);
+    json_decref(in.names);
     json_decref(root);
     if (status != TIERCEL_OK)
         tc_error_context(error, "%s", path);

@@ -12,7 +12,8 @@ typedef struct tc_label {
     bool crowd;
     bool has_mask;
     tc_region mask;
-    double *keypoints; /* x, y, visibility */
+    int64_t outline_length; /* of its polygons */
+    double *keypoints;      /* x, y, visibility */
     size_t keypoint_count;
 } tc_label;
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "math/scalar.h"
 
 /* COCO's tools trace an outline on a grid this much finer than the pixels. */
 #define FINE 5
@@ -11,6 +12,13 @@
 typedef struct fine_point {
     int32_t x, y;
 } fine_point;
+
+typedef struct edge {
+    fine_point start;
+    double slope;
+    int32_t steps;
+    bool wide;
+} edge;
 
 /* Where an outline crosses the centre lines of pixel columns. */
 typedef struct crossings {
@@ -41,34 +49,57 @@ static fine_point to_fine(const double *point) {
     return (fine_point){(int32_t)(FINE * point[0] + 0.5), (int32_t)(FINE * point[1] + 0.5)};
 }
 
-static bool add_crossing(crossings *found, fine_point a, fine_point b) {
-    const int32_t left = a.x < b.x ? a.x : b.x, top = a.y < b.y ? a.y : b.y;
-    if (a.x == b.x || left % FINE != FINE / 2 || left / FINE >= found->width)
-        return true;
-    const double row = ceil(fmin(fmax((top + 0.5) / FINE - 0.5, 0), found->height));
-    if (!tc_reserve(&found->pixels, &found->capacity, found->count + 1, sizeof *found->pixels))
+/* It steps up its longer axis, so that its direction does not change the rounding. */
+static edge edge_between(fine_point from, fine_point to) {
+    const bool wide = abs(to.x - from.x) >= abs(to.y - from.y);
+    const int32_t steps = wide ? to.x - from.x : to.y - from.y;
+    const double slope = steps ? (double)(wide ? to.y - from.y : to.x - from.x) / steps : 0;
+    return (edge){steps < 0 ? to : from, slope, abs(steps), wide};
+}
+
+static fine_point point_at(const edge *line, int32_t step) {
+    const fine_point start = line->start;
+    const int32_t across = (int32_t)((line->wide ? start.y : start.x) + line->slope * step + 0.5);
+    return line->wide ? (fine_point){start.x + step, across} : (fine_point){across, start.y + step};
+}
+
+/* The upper end of the step that takes an edge from one side of x + 1/2 to the other. */
+static int32_t top_of_crossing(const edge *line, int32_t x) {
+    const bool starts_right = point_at(line, 0).x > x;
+    int32_t before = 0, after = line->steps;
+    while (after - before > 1) {
+        const int32_t middle = (before + after) / 2;
+        *((point_at(line, middle).x > x) == starts_right ? &before : &after) = middle;
+    }
+    return tc_min(point_at(line, before).y, point_at(line, after).y);
+}
+
+/* How many of an image's columns have their centre line left of a point. */
+static int32_t columns_before(fine_point point, int32_t width) {
+    return tc_clamp((point.x + FINE / 2) / FINE, 0, width);
+}
+
+/* Takes time by the columns crossed, however far the edge runs outside the image. */
+static bool trace_edge(crossings *found, fine_point from, fine_point to) {
+    const edge line = edge_between(from, to);
+    const int32_t a = columns_before(from, found->width), b = columns_before(to, found->width);
+    if (!tc_reserve(&found->pixels, &found->capacity, found->count + (size_t)abs(a - b),
+                    sizeof *found->pixels))
         return false;
-    found->pixels[found->count++] =
-        (uint32_t)(left / FINE) * (uint32_t)found->height + (uint32_t)row;
+    for (int32_t column = tc_min(a, b); column < tc_max(a, b); column++) {
+        const int32_t top = top_of_crossing(&line, column * FINE + FINE / 2);
+        const double row = ceil(fmin(fmax((top + 0.5) / FINE - 0.5, 0), found->height));
+        found->pixels[found->count++] = (uint32_t)column * (uint32_t)found->height + (uint32_t)row;
+    }
     return true;
 }
 
-/* Steps up the edge's longer axis, so that its direction does not change the rounding. */
-static bool trace_edge(crossings *found, fine_point from, fine_point to) {
-    const bool wide = abs(to.x - from.x) >= abs(to.y - from.y);
-    const int32_t steps = wide ? to.x - from.x : to.y - from.y;
-    const fine_point start = steps < 0 ? to : from;
-    const double slope = steps ? (double)(wide ? to.y - from.y : to.x - from.x) / steps : 0;
-    fine_point last = start;
-    for (int32_t t = 0; t <= abs(steps); t++) {
-        const int32_t across = (int32_t)((wide ? start.y : start.x) + slope * t + 0.5);
-        const fine_point next =
-            wide ? (fine_point){start.x + t, across} : (fine_point){across, start.y + t};
-        if (t && !add_crossing(found, last, next))
-            return false;
-        last = next;
-    }
-    return true;
+int64_t tc_outline_length(const double *points, size_t count, int32_t width) {
+    int64_t length = 0;
+    for (size_t i = 0; i < count; i++)
+        length += abs(columns_before(to_fine(points + 2 * i), width) -
+                      columns_before(to_fine(points + 2 * ((i + 1) % count)), width));
+    return length;
 }
 
 /* Orders pixel numbers, and spans by their first. */
@@ -77,7 +108,7 @@ static int by_first_pixel(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static void unite_spans(tc_region *region) {
+void tc_region_unite(tc_region *region) {
     if (!region->count)
         return;
     qsort(region->spans, region->count, sizeof *region->spans, by_first_pixel);
@@ -103,7 +134,6 @@ bool tc_region_add_polygon(tc_region *region, const double *points, size_t count
     for (size_t i = 0; ok && i + 1 < found.count; i += 2)
         ok = append(region, found.pixels[i], found.pixels[i + 1]);
     tc_free(found.pixels);
-    unite_spans(region);
     return ok;
 }
 

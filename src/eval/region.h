@@ -19,9 +19,16 @@ typedef struct tc_region {
 /* Replaces the region by run lengths, background first, whose sum fits 32 bits. */
 bool tc_region_from_runs(tc_region *region, const uint32_t *runs, size_t count);
 
-/* Adds the pixels that COCO's tools give a polygon of `count` x, y pairs, each within +-10^6. */
+/*
+ * Adds the pixels that COCO's tools give a polygon of `count` x, y pairs, each within +-10^6.
+ * Call tc_region_unite after the last polygon.
+ */
 bool tc_region_add_polygon(tc_region *region, const double *points, size_t count, int32_t width,
                            int32_t height);
+void tc_region_unite(tc_region *region);
+
+/* How often the polygon's edges cross a column. Adding it takes time and memory by this. */
+int64_t tc_outline_length(const double *points, size_t count, int32_t width);
 
 uint32_t tc_region_area(const tc_region *region);
 uint32_t tc_region_shared(const tc_region *a, const tc_region *b);

@@ -220,7 +220,7 @@ int32_t tc_upsampling(const tc_node *node) {
     const int32_t *to = &node->shape.dims[TC_HEIGHT];
     const int32_t factor = to[0] / from[0];
     for (int32_t axis = 0; axis < 2; axis++) {
-        if (to[axis] != (int64_t)from[axis] * factor)
+        if (to[axis] != (int64_t)from[axis] * factor || to[axis] > TC_MAX_INPUT_SIDE)
             return 0;
         for (int32_t d = 0; d < to[axis]; d++) {
             const float at = (float)d * node->as.resize.scale[axis] + node->as.resize.shift[axis];

@@ -6,10 +6,8 @@
 #include "base/alloc.h"
 
 void *tc_keep(tc_ir *ir, tc_plan *plan, const void *items, size_t count, size_t size) {
-    void *copy = tc_heap_copy(plan->storage, items, count, size);
-    if (!copy)
-        tc_ir_out_of_memory(ir);
-    return copy;
+    void *copy = tc_ir_take(ir, plan->storage, count, size);
+    return copy && count ? memcpy(copy, items, count * size) : copy;
 }
 
 static tc_view view_of(const tc_emitter *e, const tc_node *node) {

@@ -166,14 +166,9 @@ static void evaluate_gather(const tc_node *node, float *to) {
     }
 }
 
-static void evaluate_matmul(tc_ir *ir, const tc_node *node, float *to) {
+static void evaluate_matmul(const tc_node *node, float *to) {
     const int32_t leading = node->shape.rank - 2, rows = node->shape.dims[leading];
     const lines a = lines_of_input(node, 0, leading), b = lines_of_input(node, 1, leading);
-    ir->products += (int64_t)tc_shape_count(&node->shape) * a.length;
-    if (ir->products > TC_MAX_FOLDING_WORK) {
-        tc_ir_fail(ir, TIERCEL_ERROR_LIMIT, "a product of constants is too large to fold");
-        return;
-    }
     for (int32_t line = 0; line < a.count; line++, to += b.length) {
         const float *x = line_at(&a, line), *y = line_at(&b, line / rows * a.length);
         for (int32_t k = 0; k < a.length; k++)
@@ -182,11 +177,21 @@ static void evaluate_matmul(tc_ir *ir, const tc_node *node, float *to) {
     }
 }
 
+static double work_of(const tc_node *node) {
+    const tc_shape *first = &node->inputs[0]->shape;
+    const double count = tc_shape_count(&node->shape);
+    if (node->op == TC_OP_MATMUL)
+        return count * first->dims[first->rank - 1];
+    if (node->op == TC_OP_TOP_K) /* a sort */
+        return tc_shape_count(first) * log2(2.0 * first->dims[first->rank - 1]);
+    return node->op == TC_OP_REDUCE ? tc_shape_count(first) : count;
+}
+
 const float *tc_evaluate(tc_ir *ir, const tc_node *node) {
     if (node->op == TC_OP_RESHAPE)
         return node->inputs[0]->values;
     const int32_t count = tc_shape_count(&node->shape);
-    float *to = tc_ir_alloc(ir, (size_t)count, sizeof *to);
+    float *to = tc_ir_spend(ir, work_of(node)) ? tc_ir_alloc(ir, (size_t)count, sizeof *to) : NULL;
     if (!to)
         return NULL;
     if (tc_is_view(node))
@@ -198,7 +203,7 @@ const float *tc_evaluate(tc_ir *ir, const tc_node *node) {
     else if (node->op == TC_OP_MAP)
         evaluate_broadcast(ir, node, to);
     else if (node->op == TC_OP_MATMUL)
-        evaluate_matmul(ir, node, to);
+        evaluate_matmul(node, to);
     else if (node->op == TC_OP_GATHER)
         evaluate_gather(node, to);
     else

@@ -300,12 +300,13 @@ static bool try_roles(search *s) {
     return false;
 }
 
-/* The tail's values are large, so they get a heap of their own. */
+/* The tail's values get a heap of their own. A head too large to prove runs as it was exported. */
 static bool prove(search *s) {
     static const int32_t orders[][ROLES] = {{2, 1, 0}, {1, 0, 2}, {0, 1, 2},
                                             {0, 2, 1}, {1, 2, 0}, {2, 0, 1}};
     tc_ir *ir = s->ir;
     const tc_heap kept = ir->heap;
+    const double work = ir->work;
     ir->heap = (tc_heap){.limit = kept.limit};
     bool found = false;
     for (size_t i = 0; i < TC_COUNT_OF(orders) && !found; i++) {
@@ -314,6 +315,9 @@ static bool prove(search *s) {
     }
     tc_heap_free(&ir->heap);
     ir->heap = kept;
+    ir->work = work;
+    if (ir->status == TIERCEL_ERROR_LIMIT)
+        ir->status = TIERCEL_OK;
     for (int32_t i = 0; i < ir->node_count; i++)
         if (ir->nodes[i]->op != TC_OP_CONSTANT)
             ir->nodes[i]->values = NULL;

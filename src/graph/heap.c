@@ -13,11 +13,13 @@ typedef struct tc_heap_block {
 } block;
 
 static block *add_block(tc_heap *heap, block **link, size_t size) {
-    if (size > heap->limit - heap->bytes)
+    const bool fits = size <= PTRDIFF_MAX && size <= heap->limit - heap->bytes;
+    block *added = fits ? tc_calloc(1, sizeof *added + size) : NULL;
+    if (!added) {
+        heap->failed = true;
+        heap->full = !fits;
         return NULL;
-    block *added = tc_calloc(1, sizeof *added + size);
-    if (!added)
-        return NULL;
+    }
     added->size = size;
     added->next = *link;
     *link = added;
@@ -27,7 +29,7 @@ static block *add_block(tc_heap *heap, block **link, size_t size) {
 
 /* The address sanitizer sees overruns only of allocations that are its own. */
 static bool needs_own_block(size_t bytes) {
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
     (void)bytes;
     return true;
 #else
@@ -37,8 +39,8 @@ static bool needs_own_block(size_t bytes) {
 
 void *tc_heap_alloc(tc_heap *heap, size_t count, size_t size) {
     size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
-        return NULL;
+    if (__builtin_mul_overflow(count, size, &bytes))
+        bytes = SIZE_MAX;
     block *from = heap->blocks;
     if (needs_own_block(bytes))
         from = add_block(heap, from ? &from->next : &heap->blocks, bytes);

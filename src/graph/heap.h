@@ -2,12 +2,14 @@
 #ifndef TC_GRAPH_HEAP_H
 #define TC_GRAPH_HEAP_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct tc_heap {
     struct tc_heap_block *blocks;
     size_t bytes; /* taken from the system so far */
     size_t limit;
+    bool failed, full; /* an allocation has failed; and did so at the limit */
 } tc_heap;
 
 /* Zeroed memory. NULL on overflow, failure or at the limit, and never for a count of 0. */

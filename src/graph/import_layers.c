@@ -4,7 +4,8 @@
 static int32_t window_number(tc_import *im, int64_t number, int32_t least) {
     if (number >= least && number <= TC_MAX_WINDOW)
         return (int32_t)number;
-    tc_invalid(im->ir, "a window has a size, stride or padding of %lld", (long long)number);
+    tc_invalid(im->ir, "a window has a size, stride or padding of %lld, outside %d to %d",
+               (long long)number, least, TC_MAX_WINDOW);
     return 1;
 }
 

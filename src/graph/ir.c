@@ -32,11 +32,28 @@ void tc_ir_out_of_memory(tc_ir *ir) {
     tc_ir_fail(ir, TIERCEL_ERROR_MEMORY, "out of host memory while compiling the model");
 }
 
-void *tc_ir_alloc(tc_ir *ir, size_t count, size_t size) {
-    void *memory = ir->status == TIERCEL_OK ? tc_heap_alloc(&ir->heap, count, size) : NULL;
-    if (!memory)
+void *tc_ir_take(tc_ir *ir, tc_heap *heap, size_t count, size_t size) {
+    void *memory = ir->status == TIERCEL_OK ? tc_heap_alloc(heap, count, size) : NULL;
+    if (!memory && heap->full)
+        tc_ir_fail(ir, TIERCEL_ERROR_LIMIT,
+                   "the model's constants pass the limit of %lld MiB of memory beyond its weights",
+                   TC_MAX_FOLDED_BYTES >> 20);
+    else if (!memory)
         tc_ir_out_of_memory(ir);
     return memory;
+}
+
+void *tc_ir_alloc(tc_ir *ir, size_t count, size_t size) {
+    return tc_ir_take(ir, &ir->heap, count, size);
+}
+
+bool tc_ir_spend(tc_ir *ir, double work) {
+    ir->work += work;
+    if (ir->work > (double)TC_MAX_FOLDING_WORK)
+        tc_ir_fail(ir, TIERCEL_ERROR_LIMIT,
+                   "working out the model's constants passes the limit of %lld operations",
+                   TC_MAX_FOLDING_WORK);
+    return ir->status == TIERCEL_OK;
 }
 
 static tc_node *current(tc_node *node) {

@@ -127,8 +127,8 @@ typedef struct tc_ir {
     const char *name; /* given to new nodes */
     tc_node nothing;
     int32_t made, visits;
-    int64_t products; /* spent on folding matrix products */
-    tc_node *input;   /* the pixels; NULL in a tensor model */
+    double work;    /* spent on constants */
+    tc_node *input; /* the pixels; NULL in a tensor model */
     tc_node *tensors[TC_MAX_INPUTS];
     int32_t tensor_count;
     tc_node *outputs[TC_MAX_ROOTS];
@@ -149,12 +149,16 @@ void tc_ir_out_of_memory(tc_ir *ir);
 
 /* Zeroed. Gives NULL after any failure. */
 void *tc_ir_alloc(tc_ir *ir, size_t count, size_t size);
+void *tc_ir_take(tc_ir *ir, tc_heap *heap, size_t count, size_t size); /* from another heap */
+
+/* Counts arithmetic before it is done: a small file can ask for any amount. False after a failure.
+ */
+bool tc_ir_spend(tc_ir *ir, double work);
 
 /* Rebuilds `nodes` after edges have changed. */
 void tc_sort(tc_ir *ir);
 
-/* Offers each node in order to `rule`, which gives a node to take its place, or NULL. Then sorts.
- */
+/* Offers each node in order to `rule`, which gives one to take its place, or NULL. Then sorts. */
 void tc_rewrite(tc_ir *ir, tc_node *(*rule)(tc_ir *ir, tc_node *node));
 
 static inline bool tc_is_view(const tc_node *node) {

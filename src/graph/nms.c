@@ -5,6 +5,9 @@
 #include "base/alloc.h"
 #include "graph/graph.h"
 
+/* Of the operators between those that are looked for. It keeps the search linear. */
+#define MAX_CHAIN 32
+
 static bool is(const tc_operator *op, const char *type) {
     return op && !strcmp(op->type, type);
 }
@@ -20,7 +23,7 @@ static const tc_operator *source(const tc_graph *graph, const tc_operator *op, i
 
 /* Follows first inputs for as long as they come from one of the space-separated types. */
 static const tc_operator *skip(const tc_graph *graph, const tc_operator *op, const char *types) {
-    for (; op; op = source(graph, op, 0)) {
+    for (int32_t length = 0; op && length < MAX_CHAIN; length++, op = source(graph, op, 0)) {
         const char *found = strstr(types, op->type);
         if (!found || found == types || found[-1] != ' ' || found[strlen(op->type)] != ' ')
             break;
@@ -31,9 +34,11 @@ static const tc_operator *skip(const tc_graph *graph, const tc_operator *op, con
 static bool read_scalar(const tc_graph *graph, const tc_operator *op, int32_t index,
                         float *scalar) {
     int32_t value = input_of(op, index);
-    while (value != TC_NONE && (is(graph->values[value].producer, "Cast") ||
-                                is(graph->values[value].producer, "Unsqueeze")))
-        value = input_of(graph->values[value].producer, 0);
+    for (int32_t length = 0; value != TC_NONE && length < MAX_CHAIN; length++) {
+        const tc_operator *producer = graph->values[value].producer;
+        if (is(producer, "Cast") || is(producer, "Unsqueeze"))
+            value = input_of(producer, 0);
+    }
     const tc_constant *constant = value == TC_NONE ? NULL : &graph->values[value].constant;
     if (!constant || !constant->values || tc_shape_count(&constant->shape) != 1)
         return false;

@@ -65,8 +65,10 @@ static tc_node *split_phases(tc_ir *ir, tc_node *node) {
     const int32_t *period = node->as.conv.window.stride;
     if (period[0] * period[1] > MAX_PHASES || node->shape.dims[TC_HEIGHT] < period[0] ||
         node->shape.dims[TC_WIDTH] < period[1])
-        return tc_unsupported(ir, "operator ConvTranspose (node \"%s\") has too large a stride",
-                              node->name);
+        return tc_unsupported(ir,
+                              "operator ConvTranspose (node \"%s\") has a stride beyond its output "
+                              "or above %d pixels in all",
+                              node->name, MAX_PHASES);
     tc_node *phases[MAX_PHASES];
     for (int32_t i = 0; i < period[0] * period[1]; i++)
         phases[i] = make_phase(ir, node, (int32_t[]){i / period[1], i % period[1]});
@@ -123,6 +125,8 @@ static tc_node *compose_doubling(tc_ir *ir, tc_node *conv) {
         doubling->as.conv.activation.kind != TC_ACTIVATION_NONE)
         return NULL;
     tc_node *source = doubling->inputs[TC_SOURCE], *phases[4];
+    if (!tc_ir_spend(ir, 4.0 * tc_channels(source) * tc_channels(doubling) * tc_channels(conv)))
+        return NULL;
     for (int32_t i = 0; i < 4; i++) {
         const int32_t phase[] = {i / 2, i % 2};
         tc_filter filter = conv->as.conv;

@@ -213,4 +213,8 @@ void tc_schedule(tc_ir *ir, tc_plan *plan, const int32_t *pitches) {
         record_uses(&s, i);
     }
     plan_memory(&s);
+    if (plan->arena_bytes > TC_MAX_ARENA_BYTES)
+        tc_ir_fail(ir, TIERCEL_ERROR_LIMIT,
+                   "one sample passes the limit of %lld GiB of memory; use a smaller input size",
+                   TC_MAX_ARENA_BYTES >> 30);
 }

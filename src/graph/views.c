@@ -7,7 +7,8 @@ static int32_t add_buffer(tc_emitter *e, int64_t elements, tc_dtype type, int32_
     tc_plan *plan = e->plan;
     const size_t count = (size_t)plan->buffer_count + 1;
     if (elements > TC_MAX_ELEMENTS)
-        tc_ir_fail(e->ir, TIERCEL_ERROR_LIMIT, "a tensor is too large; use a smaller input size");
+        tc_ir_fail(e->ir, TIERCEL_ERROR_LIMIT,
+                   "a tensor has above 2^30 elements; use a smaller input size");
     else if (!tc_reserve(&plan->buffers, &e->buffer_capacity, count, sizeof(tc_buffer)) ||
              !tc_reserve(&e->pitches, &e->pitch_capacity, count, sizeof(int32_t)))
         tc_ir_out_of_memory(e->ir);
@@ -79,13 +80,12 @@ static tc_view constant_view(tc_emitter *e, const tc_node *node) {
     if (view.buffer == TC_NONE)
         return view;
     tc_buffer *buffer = &e->plan->buffers[view.buffer];
-    const tc_tensor stored = {tc_heap_alloc(e->plan->storage, buffer->bytes, 1), 0, view.layout};
+    const tc_tensor stored = {tc_ir_take(e->ir, e->plan->storage, buffer->bytes, 1), 0,
+                              view.layout};
     const int32_t count = tc_shape_count(&node->shape);
     for (int32_t i = 0; stored.data && i < count; i++)
         tc_store(&stored, i, node->values[i]);
     buffer->constant = stored.data;
-    if (!stored.data)
-        tc_ir_out_of_memory(e->ir);
     return view;
 }
 

@@ -40,3 +40,16 @@ uint8_t tc_exif_orientation(const uint8_t *bytes, size_t size) {
     }
     return 1;
 }
+
+uint8_t tc_webp_orientation(const uint8_t *bytes, size_t size) {
+    const tiff file = {bytes, size, false};
+    for (size_t at = 12; at + 8 <= size;) {
+        const size_t length = number_at(&file, at + 4, 4);
+        if (length > size - at - 8)
+            break;
+        if (memcmp(bytes + at, "EXIF", 4) == 0)
+            return tc_exif_orientation(bytes + at + 8, length);
+        at += 8 + length + length % 2;
+    }
+    return 1;
+}

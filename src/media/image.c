@@ -4,8 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <libavutil/intreadwrite.h>
-
 #include "base/alloc.h"
 #include "media/address.h"
 #include "media/convert.h"
@@ -87,18 +85,6 @@ void tc_image_file_clear(tc_image_file *file) {
     *file = (tc_image_file){0};
 }
 
-static uint8_t webp_orientation(const tc_image_file *file) {
-    for (size_t at = 12; at + 8 <= file->size;) {
-        const size_t size = AV_RL32(file->bytes + at + 4);
-        if (size > file->size - at - 8)
-            break;
-        if (memcmp(file->bytes + at, "EXIF", 4) == 0)
-            return tc_exif_orientation(file->bytes + at + 8, size);
-        at += 8 + size + size % 2;
-    }
-    return 1;
-}
-
 static int decode_one(AVCodecContext *codec, const tc_image_file *file, AVPacket *packet,
                       AVFrame *decoded) {
     codec->max_pixels = TC_MAX_FRAME_PIXELS;
@@ -145,7 +131,7 @@ tiercel_status tc_image_decode(tc_image_file *file, tc_frame_pool *pool, tc_fram
     case TC_IMAGE_BMP:
         return decode_with_ffmpeg(file, AV_CODEC_ID_BMP, converter, frame, error);
     case TC_IMAGE_WEBP:
-        converter.orientation = webp_orientation(file);
+        converter.orientation = tc_webp_orientation(file->bytes, file->size);
         return decode_with_ffmpeg(file, AV_CODEC_ID_WEBP, converter, frame, error);
     case TC_IMAGE_TIFF:
         converter.orientation = tc_exif_orientation(file->bytes, file->size);

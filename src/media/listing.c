@@ -11,6 +11,7 @@
 #include <libavutil/avstring.h>
 
 #include "base/alloc.h"
+#include "base/limits.h"
 #include "media/address.h"
 
 #define IMAGE_EXTENSIONS "jpg,jpeg,jpe,jfif,mpo,png,bmp,webp,tif,tiff"
@@ -77,6 +78,13 @@ static char *join(const char *folder, size_t length, const char *name) {
 
 /* Takes the path over. */
 static tiercel_status add(tc_listing *listing, char *path, tiercel_error *error) {
+    if (path && listing->count + listing->skipped >= TC_MAX_LISTED_FILES) {
+        tc_set_error(error, TIERCEL_ERROR_LIMIT,
+                     "%s: a folder or list may hold at most %d files; split it", path,
+                     TC_MAX_LISTED_FILES);
+        tc_free(path);
+        return TIERCEL_ERROR_LIMIT;
+    }
     if (!path || !tc_reserve(&listing->paths, &listing->capacity, listing->count + 1,
                              sizeof *listing->paths)) {
         tc_free(path);

@@ -2,13 +2,12 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
+#include "onnx/file.h"
 #include "onnx/tensor.h"
 
 #define OLDEST_OPSET 11
-#define MAX_PARSER_OVERHEAD ((size_t)256 << 20)
 
 typedef struct reader {
     tc_graph *graph;
@@ -45,14 +44,44 @@ static int32_t find_value(const reader *r, const char *name) {
     return found ? (int32_t)(found - r->names) : TC_NONE;
 }
 
+static tiercel_status check_count(const reader *r, size_t count, size_t limit, const char *what) {
+    if (count <= limit)
+        return TIERCEL_OK;
+    return tc_fail(r->error, TIERCEL_ERROR_LIMIT, "the model has more than %zu %s; simplify it",
+                   limit, what);
+}
+
+/* 0 for a shape that the tensor's reader will refuse. */
+static double bytes_as_floats(const TcOnnx__Tensor *tensor) {
+    double count = tensor != NULL;
+    for (size_t axis = 0; tensor && axis < tensor->n_dims; axis++)
+        count *= (double)tensor->dims[axis];
+    return count > 0 && count <= TC_MAX_ELEMENTS ? count * sizeof(float) : 0;
+}
+
+static tiercel_status check_limits(const reader *r) {
+    TC_TRY(check_count(r, r->file->n_node, TC_MAX_OPERATORS, "nodes"));
+    double bytes = 0;
+    for (size_t i = 0; i < r->file->n_initializer; i++)
+        bytes += bytes_as_floats(r->file->initializer[i]);
+    for (size_t i = 0; i < r->file->n_node; i++) {
+        const TcOnnx__Node *node = r->file->node[i];
+        TC_TRY(check_count(r, node->n_input, TC_MAX_OPERANDS, "inputs to one node"));
+        TC_TRY(check_count(r, node->n_output, TC_MAX_OPERANDS, "outputs of one node"));
+        TC_TRY(check_count(r, node->n_attribute, TC_MAX_ATTRIBUTES, "attributes of one node"));
+        for (size_t j = 0; j < node->n_attribute; j++)
+            bytes += bytes_as_floats(node->attribute[j]->t);
+    }
+    return check_count(r, (size_t)ceil(bytes / 0x1p30), TC_MAX_WEIGHT_BYTES >> 30,
+                       "GiB of weights as FP32");
+}
+
 static tiercel_status number_values(reader *r) {
     const TcOnnx__Graph *file = r->file;
     size_t total = file->n_input + file->n_initializer, count = 0;
     for (size_t i = 0; i < file->n_node; i++)
         total += file->node[i]->n_output;
-    if (file->n_node > TC_MAX_OPERATORS || total > (size_t)4 * TC_MAX_OPERATORS)
-        return tc_fail(r->error, TIERCEL_ERROR_LIMIT,
-                       "the model has more than %d nodes; simplify it", TC_MAX_OPERATORS);
+    TC_TRY(check_count(r, total, TC_MAX_VALUES, "tensors"));
     r->names = tc_heap_alloc(&r->graph->heap, total, sizeof *r->names);
     r->defined = tc_heap_alloc(&r->graph->heap, total, sizeof *r->defined);
     r->graph->values = tc_heap_alloc(&r->graph->heap, total, sizeof(tc_value));
@@ -321,6 +350,7 @@ static tiercel_status read_opset(const reader *r, const TcOnnx__Model *model) {
 static tiercel_status read_model(reader *r, const TcOnnx__Model *model) {
     r->file = model->graph;
     TC_TRY(read_opset(r, model));
+    TC_TRY(check_limits(r));
     TC_TRY(read_metadata(r, model));
     TC_TRY(number_values(r));
     TC_TRY(read_initializers(r));
@@ -329,62 +359,19 @@ static tiercel_status read_model(reader *r, const TcOnnx__Model *model) {
     return read_outputs(r);
 }
 
-static void *parser_alloc(void *heap, size_t size) {
-    return tc_heap_alloc(heap, size, 1);
-}
-
-static void parser_free(void *heap, void *memory) {
-    (void)heap;
-    (void)memory;
-}
-
-static tiercel_status refuse_bytes(const uint8_t *bytes, size_t size, tiercel_error *error) {
-    static const char pointer[] = "version https://git-lfs";
-    const char *reason = "it is not an ONNX model, or it was cut short; export or copy it again";
-    if (size == 0)
-        reason = "the file is empty; export or copy the model again";
-    else if (size >= 4 && !memcmp(bytes, "PK\3\4", 4))
-        reason = "it is a PyTorch checkpoint or another archive; export the model to ONNX";
-    else if (size >= sizeof pointer && !memcmp(bytes, pointer, sizeof pointer - 1))
-        reason = "it is a Git LFS pointer, not the model; run `git lfs pull`";
-    return tc_fail(error, TIERCEL_ERROR_FORMAT, "%s", reason);
-}
-
 /* The parsed message stays in the graph, which uses its text and its FP32 weights in place. */
-static tiercel_status parse(reader *r, int file, size_t size) {
-    if (size > INT32_MAX)
-        return tc_fail(r->error, TIERCEL_ERROR_FORMAT,
-                       "it is larger than an ONNX file can be (2 GB); check the path");
-    uint8_t *bytes = tc_malloc(size, 1);
-    if (!bytes)
-        return tc_out_of_memory(r->error);
-    tc_heap *heap = &r->graph->heap;
-    heap->limit = 8 * size + MAX_PARSER_OVERHEAD;
-    ProtobufCAllocator allocator = {parser_alloc, parser_free, heap};
-    tiercel_status status = tc_onnx_read_bytes(file, bytes, size, 0, r->error);
-    const TcOnnx__Model *model =
-        status == TIERCEL_OK ? tc_onnx__model__unpack(&allocator, size, bytes) : NULL;
-    if (status == TIERCEL_OK && !(model && model->graph))
-        status = refuse_bytes(bytes, size, r->error);
-    tc_free(bytes);
-    heap->limit += TC_MAX_WEIGHT_BYTES;
-    return status == TIERCEL_OK && model ? read_model(r, model) : status;
-}
-
 static tiercel_status read_file(tc_graph **graph, const char *path, bool tensor_model,
                                 tiercel_error *error) {
-    *graph = NULL;
-    int file;
-    size_t size;
-    TC_TRY(tc_onnx_open(&file, &size, path, error));
     reader r = {tc_calloc(1, sizeof(tc_graph)), .path = path, .error = error,
                 .tensor_model = tensor_model};
-    const tiercel_status status = r.graph ? parse(&r, file, size) : tc_out_of_memory(error);
-    close(file);
+    const TcOnnx__Model *model = NULL;
+    tiercel_status status =
+        r.graph ? tc_onnx_parse(&model, &r.graph->heap, path, error) : tc_out_of_memory(error);
     if (status == TIERCEL_OK)
-        *graph = r.graph;
-    else
+        status = read_model(&r, model);
+    if (status != TIERCEL_OK)
         tc_graph_free(r.graph);
+    *graph = status == TIERCEL_OK ? r.graph : NULL;
     return status;
 }
 

@@ -1,14 +1,7 @@
 #include "onnx/tensor.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "base/alloc.h"
+#include "onnx/file.h"
 
 enum {
     FLOAT = 1,
@@ -22,36 +15,6 @@ enum {
 };
 
 #define EXTERNAL_LOCATION 1
-
-tiercel_status tc_onnx_open(int *file, size_t *size, const char *path, tiercel_error *error) {
-    char reason[128];
-    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (*file < 0)
-        return tc_fail(error, TIERCEL_ERROR_IO, "cannot open it: %s; check the path",
-                       strerror_r(errno, reason, sizeof reason));
-    struct stat facts;
-    if (fstat(*file, &facts) != 0 || !S_ISREG(facts.st_mode)) {
-        close(*file);
-        return tc_fail(error, TIERCEL_ERROR_IO, "it is not a regular file; check the path");
-    }
-    *size = (size_t)facts.st_size;
-    return TIERCEL_OK;
-}
-
-tiercel_status tc_onnx_read_bytes(int file, void *bytes, size_t count, size_t offset,
-                                  tiercel_error *error) {
-    char reason[128];
-    for (size_t done = 0; done < count;) {
-        const ssize_t got = pread(file, (char *)bytes + done, count - done, (off_t)(offset + done));
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got <= 0)
-            return tc_fail(error, TIERCEL_ERROR_IO, "cannot read it: %s; copy it again",
-                           got ? strerror_r(errno, reason, sizeof reason) : "it ends too soon");
-        done += (size_t)got;
-    }
-    return TIERCEL_OK;
-}
 
 static size_t element_size(int32_t type) {
     static const uint8_t sizes[] = {[FLOAT] = 4, [UINT8] = 1, [INT8] = 1,    [INT32] = 4,
@@ -134,56 +97,6 @@ static const char *external_field(const TcOnnx__Tensor *tensor, const char *key)
     return NULL;
 }
 
-/* Cuts a path down to its folder, with the last slash. */
-static char *keep_folder(char *path) {
-    char *slash = strrchr(path, '/');
-    *(slash ? slash + 1 : path) = '\0';
-    return path;
-}
-
-static bool starts_with(const char *text, const char *start) {
-    return !strncmp(text, start, strlen(start));
-}
-
-/*
- * Links are followed before the folder is checked. Download caches link both the model and its
- * weights into one other folder, so the folder that the model really lies in counts as well.
- */
-static tiercel_status resolve(char resolved[PATH_MAX], const char *model_path, const char *location,
-                              tiercel_error *error) {
-    char folder[PATH_MAX], path[2 * PATH_MAX], real[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s", model_path);
-    snprintf(path, sizeof path, "%s%s", keep_folder(folder), location);
-    if (location[0] != '/' && !realpath(path, resolved))
-        return tc_fail(error, TIERCEL_ERROR_IO, "it is missing; put it beside the model");
-    if (location[0] != '/' && realpath(*folder ? folder : ".", real)) {
-        snprintf(path, sizeof path, "%s%s", real, real[1] ? "/" : "");
-        if (starts_with(resolved, path) ||
-            (realpath(model_path, real) && starts_with(resolved, keep_folder(real))))
-            return TIERCEL_OK;
-    }
-    return tc_fail(error, TIERCEL_ERROR_FORMAT,
-                   "it is outside the model's folder; export the model with its weights beside it");
-}
-
-static tiercel_status read_range(uint8_t **bytes, size_t count, const char *path,
-                                 const char *offset_text, tiercel_error *error) {
-    char *end = NULL;
-    const size_t offset = offset_text ? strtoull(offset_text, &end, 10) : 0;
-    int file;
-    size_t size;
-    TC_TRY(tc_onnx_open(&file, &size, path, error));
-    tiercel_status status;
-    if ((end && *end) || offset > size || count > size - offset)
-        status = tc_fail(error, TIERCEL_ERROR_FORMAT, "it is too short; copy it again");
-    else if (!(*bytes = tc_malloc(count, 1)))
-        status = tc_out_of_memory(error);
-    else
-        status = tc_onnx_read_bytes(file, *bytes, count, offset, error);
-    close(file);
-    return status;
-}
-
 static tiercel_status read_external(tc_constant *constant, tc_heap *heap,
                                     const TcOnnx__Tensor *tensor, const char *model_path,
                                     tiercel_error *error) {
@@ -191,12 +104,10 @@ static tiercel_status read_external(tc_constant *constant, tc_heap *heap,
     if (!location)
         return tc_onnx_damaged(error, "%s", "external weights name no file");
     const size_t size = element_size(tensor->data_type);
-    char path[PATH_MAX];
-    uint8_t *bytes = NULL;
-    tiercel_status status = resolve(path, model_path, location, error);
-    if (status == TIERCEL_OK)
-        status = read_range(&bytes, (size_t)tc_shape_count(&constant->shape) * size, path,
-                            external_field(tensor, "offset"), error);
+    uint8_t *bytes;
+    tiercel_status status =
+        tc_onnx_read_external(&bytes, (size_t)tc_shape_count(&constant->shape) * size, model_path,
+                              location, external_field(tensor, "offset"), error);
     if (status == TIERCEL_OK)
         status = convert(constant, heap, tensor->data_type, bytes, size, error);
     else
@@ -214,8 +125,9 @@ static tiercel_status read_shape(tc_shape *shape, const TcOnnx__Tensor *tensor,
     shape->rank = (int32_t)tensor->n_dims;
     for (int32_t axis = 0; axis < shape->rank; axis++)
         shape->dims[axis] = tc_side(tensor->dims[axis]);
-    return tc_shape_fits(shape) ? TIERCEL_OK
-                                : tc_onnx_damaged(error, "%s", "the shape is impossible");
+    return tc_shape_fits(shape)
+               ? TIERCEL_OK
+               : tc_onnx_damaged(error, "%s", "it has a negative side or above 2^30 elements");
 }
 
 tiercel_status tc_onnx_read_tensor(tc_constant *constant, tc_heap *heap,

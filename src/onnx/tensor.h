@@ -13,11 +13,6 @@ tiercel_status tc_onnx_read_tensor(tc_constant *constant, tc_heap *heap,
                                    const TcOnnx__Tensor *tensor, const char *model_path,
                                    tiercel_error *error);
 
-/* Opens a regular file for tc_onnx_read_bytes, without waiting if `path` is a pipe. */
-tiercel_status tc_onnx_open(int *file, size_t *size, const char *path, tiercel_error *error);
-tiercel_status tc_onnx_read_bytes(int file, void *bytes, size_t count, size_t offset,
-                                  tiercel_error *error);
-
 #define tc_onnx_damaged(error, format, ...)                                                        \
     tc_fail(error, TIERCEL_ERROR_FORMAT, "the model is damaged: " format "; export it again",      \
             __VA_ARGS__)

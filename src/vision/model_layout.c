@@ -190,6 +190,12 @@ static bool guess_output(const evidence *e, tc_output_kind *kind) {
     return true;
 }
 
+static tiercel_status check_keypoint_count(int32_t count, tiercel_error *error) {
+    if (count > TC_MAX_KEYPOINTS)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT, "more than %d keypoints", TC_MAX_KEYPOINTS);
+    return TIERCEL_OK;
+}
+
 /* The extras that the task implies. Keypoints that no metadata describes are counted later. */
 static tiercel_status count_extras(tc_model *model, const tc_plan *plan, tiercel_error *error) {
     int32_t shape[2];
@@ -202,7 +208,8 @@ static tiercel_status count_extras(tc_model *model, const tc_plan *plan, tiercel
         model->extra_count = plan->outputs[1].layout.dims[1];
     } else if (model->task == TC_TASK_POSE &&
                tc_literal_integers(tc_graph_metadata(model->graph, "kpt_shape"), shape, 2) == 2) {
-        if (shape[0] < 1 || shape[0] > 10000 || shape[1] < 2 || shape[1] > 3)
+        TC_TRY(check_keypoint_count(shape[0], error));
+        if (shape[0] < 1 || shape[1] < 2 || shape[1] > 3)
             return tc_fail(error, TIERCEL_ERROR_FORMAT, "its metadata has a bad kpt_shape");
         model->keypoint_dims = shape[1];
         model->extra_count = shape[0] * shape[1];
@@ -233,6 +240,7 @@ static tiercel_status count_fields(tc_model *model, const evidence *e, tiercel_e
             model->keypoint_dims = model->extra_count % 3 ? 2 : 3;
         }
         model->keypoint_count = model->extra_count / model->keypoint_dims;
+        TC_TRY(check_keypoint_count(model->keypoint_count, error));
         if (model->keypoint_count < 1 || model->extra_count % model->keypoint_dims)
             return unknown_layout(e->plan, "it holds no keypoints; check --task and --names",
                                   error);

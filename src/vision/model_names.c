@@ -221,7 +221,8 @@ static tiercel_status read_stream(tc_names *names, FILE *file, tiercel_error *er
     if (ferror(file))
         status = tc_fail(error, TIERCEL_ERROR_IO, "%s", strerror(errno));
     else if (size > TC_MAX_NAMES_BYTES)
-        status = tc_fail(error, TIERCEL_ERROR_LIMIT, "larger than %d MB", TC_MAX_NAMES_BYTES >> 20);
+        status =
+            tc_fail(error, TIERCEL_ERROR_LIMIT, "larger than %d MiB", TC_MAX_NAMES_BYTES >> 20);
     else
         status = tc_names_from_text(names, text, size, error);
     tc_free(text);

@@ -152,7 +152,7 @@ def mixed_batch(g):
         (lambda g: g.Softmax(g.input, axis=4), "no axis 4"),
         (lambda g: g.Relu("nowhere"), "nothing makes it"),
         (lambda g: g.Tile(g.input, [1, 1, 2**20, 2**20]), "2^30"),
-        (huge_constant, "memory"),
+        (huge_constant, "1024 MiB of memory"),
         (cycle, "cycle"),
         (short_tensor, "23 numbers"),
         (old_opset, "opset 11 or newer"),
