@@ -37,3 +37,5 @@ if(TIERCEL_TSAN_RUNS AND NOT TIERCEL_SANITIZE)
   target_link_libraries(test_batcher_races PRIVATE test_support)
   add_test(NAME test_batcher_races COMMAND test_batcher_races)
 endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/fuzz.cmake)

@@ -164,6 +164,8 @@ static tiercel_status check_memory(checker *c) {
 static tiercel_status check_all(checker *c) {
     REQUIRE(c->writers && c->waits && c->reads && c->uses && c->fills);
     TC_TRY(touch(c, &c->plan->input, true));
+    for (int32_t i = 0; i < c->plan->tensor_count; i++)
+        TC_TRY(touch(c, &c->plan->tensors[i], true));
     for (c->step = 1; c->step <= c->plan->step_count; c->step++) {
         TC_TRY(check_views(c, &c->plan->steps[c->step - 1]));
         TC_TRY(check_order(c, &c->plan->steps[c->step - 1]));

@@ -1,0 +1,91 @@
+/* What we parse of images, lists and videos ourselves. */
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "fuzz/fuzz.h"
+#include "media/address.h"
+#include "media/bitstream.h"
+#include "media/exif.h"
+#include "media/listing.h"
+#include "media/source.h"
+#include "media/truncation.h"
+
+void fuzz_exif(const uint8_t *bytes, size_t size) {
+    const bool webp = size && bytes[0] == 'R';
+    const uint8_t orientation = (webp ? tc_webp_orientation : tc_exif_orientation)(bytes, size);
+    PROMISE(orientation >= 1 && orientation <= 8);
+}
+
+/* Spoils absolute paths and "..", so that a list names nothing outside the scratch folder. */
+static void confine(char *text, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        const char before = (char)(i ? text[i - 1] : '\n');
+        const bool in_path = (before >= 'a' && before <= 'z') || before == ':' || before == '/';
+        if ((text[i] == '/' && !in_path) || (text[i] == '.' && before == '.'))
+            text[i] = '_';
+    }
+}
+
+static int sign_of(int order) {
+    return (order > 0) - (order < 0);
+}
+
+/* qsort needs a total order. */
+static void check_order(const char *a, const char *b, const char *c) {
+    const int first = sign_of(tc_compare_naturally(a, b));
+    PROMISE(first == -sign_of(tc_compare_naturally(b, a)) && (first == 0) == !strcmp(a, b));
+    PROMISE(first != sign_of(tc_compare_naturally(b, c)) ||
+            first == sign_of(tc_compare_naturally(a, c)));
+}
+
+void fuzz_list(const uint8_t *bytes, size_t size) {
+    char *text = tc_calloc(size + 1, 1);
+    PROMISE(text);
+    confine(memcpy(text, bytes, size), size);
+    tiercel_error error = {0};
+    tc_listing listing;
+    if (accepted(tc_listing_read(&listing, as_file((uint8_t *)text, size), &error), &error))
+        PROMISE(listing.count > 0);
+    for (size_t i = 0; i < listing.count; i++) {
+        PROMISE(tc_address_kind_of(listing.paths[i]) == TC_ADDRESS_FILE);
+        check_order(listing.paths[i], listing.paths[i / 2], listing.paths[i / 3]);
+    }
+    tc_listing_clear(&listing);
+    char *label = tc_source_label(text);
+    PROMISE(label && strlen(label) <= size);
+    tc_free(label);
+    tc_free(text);
+}
+
+/* A byte for the codec; then the stream's header and its packets, each after a byte of its size. */
+void fuzz_bitstream(const uint8_t *bytes, size_t size) {
+    static const enum AVCodecID codecs[] = {AV_CODEC_ID_H264, AV_CODEC_ID_HEVC, AV_CODEC_ID_VP9,
+                                            AV_CODEC_ID_AV1};
+    tc_bitstream bitstream;
+    for (size_t at = 1; at < size && bytes[at] < size - at; at += 1 + (size_t)bytes[at]) {
+        const int length = bytes[at];
+        uint8_t *piece = tc_malloc((size_t)length, 1); /* so that reading past it is seen */
+        PROMISE(piece);
+        memcpy(piece, bytes + at + 1, (size_t)length);
+        const AVCodecParameters stream = {
+            .codec_id = codecs[bytes[0] % 4], .extradata = piece, .extradata_size = length};
+        if (at == 1)
+            tc_bitstream_start(&bitstream, &stream);
+        else if (length > 0) /* the demuxer drops empty packets */
+            (void)tc_bitstream_classify(&bitstream, &(AVPacket){.data = piece, .size = length});
+        PROMISE(bitstream.parameter_set_count <= TC_TRACKED_PARAMETER_SETS);
+        tc_free(piece);
+    }
+}
+
+void fuzz_truncation(const uint8_t *bytes, size_t size) {
+    AVFormatContext *format = avformat_alloc_context();
+    AVStream *stream = format ? avformat_new_stream(format, NULL) : NULL;
+    const int file = open(as_file(bytes, size), O_RDONLY);
+    PROMISE(stream && file >= 0);
+    PROMISE(tc_promised_file_size(file, stream) >= 0);
+    close(file);
+    avformat_free_context(format);
+}
