@@ -138,12 +138,13 @@ class Bench:
         return finish(self.start_peer(job, **settings), self.arguments.timeout).figures()
 
     def run_on_clip(self, frames: int, *words: object) -> Figures:
+        loops = -(-frames // CLIP_FRAMES)
+        return self.run(frames, *words, "--loop", loops, "--max-frames", frames, CLIP)
+
+    def run(self, frames: int, *words: object) -> Figures:
         """Records go to a file. Like the peers', the main figures leave out start-up."""
         records = self.scratch / "records.jsonl"
-        loops = -(-frames // CLIP_FRAMES)
-        done = self.tiercel(
-            "run", *words, "--loop", loops, "--max-frames", frames, CLIP, "--stats", "-o", records
-        )
+        done = self.tiercel("run", *words, "--stats", "-o", records)
         *notices, last = done.notices.splitlines()
         summary, text = json.loads(last), records.read_bytes()
         records.unlink()

@@ -248,10 +248,13 @@ TC_TEAM tiercel_flow_status tc_flow_between(tc_flow_window *window, const tc_pyr
     return status;
 }
 
-/* `scratch` is the team's own, of TC_FLOW_SCRATCH_BYTES. */
-TC_TEAM void tc_follow_point(const tc_flow_job *job, int32_t index, void *scratch) {
+/*
+ * `side` is the rule's window, and may be a constant. `scratch` is the team's own, of
+ * TC_FLOW_SCRATCH_BYTES.
+ */
+TC_TEAM void tc_follow_point(const tc_flow_job *job, int32_t side, int32_t index, void *scratch) {
     const tc_flow_rule *rule = &job->rule;
-    tc_flow_window window = tc_flow_window_at(scratch, rule->window);
+    tc_flow_window window = tc_flow_window_at(scratch, side);
     const tiercel_point start = job->starts[index];
     tiercel_point end, back;
     tiercel_flow_status status = tc_flow_between(&window, &job->from, &job->to, rule, start, &end);

@@ -1,6 +1,7 @@
 #include "media/nvdec.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 /* These headers declare the driver's interface without the CUDA toolkit. */
 #include <ffnvcodec/dynlink_cuda.h>
@@ -67,8 +68,6 @@ static void *find_function(const char *library, const char *name) {
 }
 
 static tiercel_status ask_driver(tc_device *device, CUVIDDECODECAPS *caps, tiercel_error *error) {
-    if (!device->is_gpu)
-        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED, "the CPU has no hardware decoder");
     tcuCtxPushCurrent_v2 *push;
     tcuCtxPopCurrent_v2 *pop;
     tcuvidGetDecoderCaps *get_caps;
@@ -93,6 +92,42 @@ static tiercel_status ask_driver(tc_device *device, CUVIDDECODECAPS *caps, tierc
     return TIERCEL_OK;
 }
 
+/* Asking holds up the driver, which hundreds of cameras would each do. */
+static struct {
+    pthread_mutex_t lock;
+    struct known_caps {
+        int32_t ordinal;
+        CUVIDDECODECAPS caps;
+    } items[64];
+    size_t count;
+} known = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool recall_caps(const tc_device *device, CUVIDDECODECAPS *caps) {
+    for (const struct known_caps *each = known.items; each < known.items + known.count; each++) {
+        if (each->ordinal == device->ordinal && each->caps.eCodecType == caps->eCodecType &&
+            each->caps.eChromaFormat == caps->eChromaFormat &&
+            each->caps.nBitDepthMinus8 == caps->nBitDepthMinus8) {
+            *caps = each->caps;
+            return true;
+        }
+    }
+    return false;
+}
+
+static tiercel_status find_caps(tc_device *device, CUVIDDECODECAPS *caps, tiercel_error *error) {
+    if (!device->is_gpu)
+        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED, "the CPU has no hardware decoder");
+    tiercel_status status = TIERCEL_OK;
+    pthread_mutex_lock(&known.lock);
+    if (!recall_caps(device, caps)) {
+        status = ask_driver(device, caps, error);
+        if (status == TIERCEL_OK && known.count < TC_COUNT_OF(known.items))
+            known.items[known.count++] = (struct known_caps){device->ordinal, *caps};
+    }
+    pthread_mutex_unlock(&known.lock);
+    return status;
+}
+
 static int32_t units_of(const CUVIDDECODECAPS *caps) {
     return caps->nNumNVDECs ? caps->nNumNVDECs : caps->bIsSupported;
 }
@@ -102,7 +137,7 @@ tiercel_status tc_nvdec_describe(tc_device *device, tc_nvdec_codec codecs[TC_NVD
     for (int32_t i = 0; i < TC_NVDEC_CODECS; i++) {
         CUVIDDECODECAPS caps = {.eCodecType = exact_codecs[i].nvidia_id,
                                 .eChromaFormat = cudaVideoChromaFormat_420};
-        TC_TRY(ask_driver(device, &caps, error));
+        TC_TRY(find_caps(device, &caps, error));
         codecs[i] = (tc_nvdec_codec){
             .name = avcodec_get_name(exact_codecs[i].id),
             .supported = caps.bIsSupported && tc_nvdec_decoder(exact_codecs[i].id),
@@ -152,7 +187,7 @@ tiercel_status tc_nvdec_units_for(tc_device *device, const AVCodecParameters *st
             layout->log2_chroma_w ? cudaVideoChromaFormat_420 : cudaVideoChromaFormat_444,
         .nBitDepthMinus8 = (unsigned)layout->comp[0].depth - 8,
     };
-    TC_TRY(ask_driver(device, &caps, error));
+    TC_TRY(find_caps(device, &caps, error));
     if (!caps.bIsSupported)
         return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED, "this GPU has no decoder for %s in %s",
                        name, layout->name);

@@ -4,7 +4,7 @@
 
 #include "media/image.h"
 
-#define TC_NVJPEG_BATCH 32
+#define TC_NVJPEG_BATCH 28 /* an H100 has seven decoders */
 
 /* Belongs to one thread. */
 typedef struct tc_nvjpeg tc_nvjpeg;

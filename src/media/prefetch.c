@@ -1,6 +1,7 @@
 /*
  * Workers take the next file into a ring of slots and decode it. They leave large plain JPEGs to
- * one more thread, which gathers them into batches for the GPU's JPEG decoders.
+ * two more threads, which gather them into batches for the GPU's JPEG decoders: one batch is parsed
+ * while the other is decoded.
  */
 #include "media/prefetch.h"
 
@@ -14,7 +15,7 @@
 enum {
     MOST_WORKERS = 16,
     SLOTS_PER_WORKER = 2,
-    SLOTS = 4 * TC_NVJPEG_BATCH,
+    SLOTS = 5 * TC_NVJPEG_BATCH,
     /* nvJPEG takes most of a second to start, and the cores keep up with small pictures. */
     FEWEST_FOR_HARDWARE = 1000,
     SMALLEST_FOR_HARDWARE = 500000, /* pixels */
@@ -80,7 +81,7 @@ static bool is_batch_due(const tc_prefetch *self) {
     return self->for_hardware >= TC_NVJPEG_BATCH ||
            (self->for_hardware > 0 && self->with_workers == 0 &&
             (all_started(self) ||
-             (is_full(self) && self->slots[self->finished % SLOTS].state != SLOT_DONE)));
+             (is_full(self) && self->slots[self->finished % SLOTS].state == SLOT_FOR_HARDWARE)));
 }
 
 static void unlock_and_wake(tc_prefetch *self) {
@@ -172,7 +173,7 @@ static int32_t gather_batch(tc_prefetch *self, slot **batch) {
         }
     }
     self->for_hardware -= count;
-    pthread_mutex_unlock(&self->lock);
+    unlock_and_wake(self);
     return count;
 }
 
@@ -194,6 +195,10 @@ static void decode_batch(tc_prefetch *self, tc_nvjpeg *decoder, slot **batch, in
             decode_in_software(self, &batch[i]->file, &batch[i]->result);
         tc_image_file_clear(&batch[i]->file);
     }
+    pthread_mutex_lock(&self->lock);
+    for (int32_t i = 0; i < count; i++)
+        batch[i]->state = SLOT_DONE;
+    unlock_and_wake(self);
 }
 
 static tc_nvjpeg *open_hardware(tc_prefetch *self) {
@@ -207,20 +212,37 @@ static tc_nvjpeg *open_hardware(tc_prefetch *self) {
     return NULL;
 }
 
+static void decode_batches(tc_prefetch *self, tc_nvjpeg *decoder) {
+    slot *batch[TC_NVJPEG_BATCH];
+    for (int32_t count; (count = gather_batch(self, batch)) > 0;)
+        decode_batch(self, decoder, batch, count);
+    tc_nvjpeg_close(decoder);
+}
+
+static void *assist_hardware(void *argument) {
+    tc_prefetch *self = argument;
+    tc_nvjpeg *decoder;
+    if (tc_nvjpeg_open(&decoder, self->setup.pool, NULL) == TIERCEL_OK)
+        decode_batches(self, decoder);
+    return NULL;
+}
+
+/* Nothing starts before there is a batch for it, and the work gets done without the second thread.
+ */
 static void *run_hardware(void *argument) {
     tc_prefetch *self = argument;
-    tc_nvjpeg *decoder = NULL;
     slot *batch[TC_NVJPEG_BATCH];
-    for (int32_t count; (count = gather_batch(self, batch)) > 0;) {
-        if (!decoder && self->use_hardware)
-            decoder = open_hardware(self);
-        decode_batch(self, decoder, batch, count);
-        pthread_mutex_lock(&self->lock);
-        for (int32_t i = 0; i < count; i++)
-            batch[i]->state = SLOT_DONE;
-        unlock_and_wake(self);
-    }
-    tc_nvjpeg_close(decoder);
+    const int32_t count = gather_batch(self, batch);
+    if (!count)
+        return NULL;
+    tc_nvjpeg *decoder = open_hardware(self);
+    pthread_t second;
+    const bool assisted =
+        decoder && tc_thread_start(&second, "tc-image", assist_hardware, self, NULL) == TIERCEL_OK;
+    decode_batch(self, decoder, batch, count);
+    decode_batches(self, decoder);
+    if (assisted)
+        pthread_join(second, NULL);
     return NULL;
 }
 

@@ -244,7 +244,14 @@ static tc_source_info describe_source(const tc_source *source,
     return info;
 }
 
-static void read_source(tc_feed *feed) {
+static void close_source(tiercel_pipeline *pipeline, tc_source *source) {
+    pthread_mutex_unlock(&pipeline->lock);
+    tc_source_close(source);
+    pthread_mutex_lock(&pipeline->lock);
+}
+
+/* Gives the source if it is still to be closed. */
+static tc_source *read_source(tc_feed *feed) {
     tiercel_pipeline *pipeline = feed->pipeline;
     tc_source *source;
     pthread_mutex_unlock(&pipeline->lock);
@@ -252,7 +259,7 @@ static void read_source(tc_feed *feed) {
     pthread_mutex_lock(&pipeline->lock);
     pipeline->opened_count++;
     if (status != TIERCEL_OK)
-        return;
+        return NULL;
     feed->source = source;
     feed->info = describe_source(source, &feed->options);
     feed->live = feed->info.live || (feed->options.realtime && !feed->info.still);
@@ -262,9 +269,10 @@ static void read_source(tc_feed *feed) {
     pipeline->stats.expected_frames += feed->frames_read - feed->info.frame_count;
     pipeline->uncounted -= !feed->info.frame_count;
     feed->source = NULL;
-    pthread_mutex_unlock(&pipeline->lock);
-    tc_source_close(source);
-    pthread_mutex_lock(&pipeline->lock);
+    if (!feed->info.live)
+        return source;
+    close_source(pipeline, source); /* until then it may tell the feed of connections */
+    return NULL;
 }
 
 static tc_lane *least_busy_lane(tiercel_pipeline *pipeline) {
@@ -276,19 +284,25 @@ static tc_lane *least_busy_lane(tiercel_pipeline *pipeline) {
     return best;
 }
 
-/* The feed may be freed as soon as the lock is given up after this. */
+/*
+ * The feed may be freed as soon as the lock is given up after its end. Hardware decoders take long
+ * to close, so neither that nor the last batch waits for them.
+ */
 static void run_feed(tc_feed *feed) {
     tiercel_pipeline *pipeline = feed->pipeline;
     tc_lane *lane = feed->lane = least_busy_lane(pipeline);
+    tc_source *source = NULL;
     lane->feed_count++;
     if (lane->failure.status != TIERCEL_OK) {
         feed->end->error = lane->failure;
         tc_error_context(&feed->end->error, "%s", feed->label);
     } else if (!feed->stopped) {
-        read_source(feed);
+        source = read_source(feed);
     }
     const bool last = --lane->feed_count == 0 && !pipeline->first_pending;
     tc_feed_push(feed, feed->end, last ? 0.0 : FILE_PATIENCE);
+    if (source)
+        close_source(pipeline, source);
 }
 
 static tc_feed *next_pending(tiercel_pipeline *pipeline) {

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int LANES = 32, ROWS = 8, PIXELS = 4;
 constexpr int FLOW_THREADS = 128, TILE_THREADS = 256, LIST_THREADS = 1024;
+constexpr int USUAL_WINDOW = 21;
 
 // A thread makes four pixels, one store. Those past the width fall in the row's padding.
 template <tc_sampler_kind Kind>
@@ -30,13 +31,15 @@ __global__ void __launch_bounds__(LANES *ROWS) halve(const tc_grey larger, const
         smaller.pixels[y * smaller.pitch + x] = tc_halved_pixel(&larger, x, y);
 }
 
-// Eight blocks fit a multiprocessor, so a large GPU follows a thousand points in one wave.
+// Eight blocks fit a multiprocessor, so a large GPU follows a thousand points in one wave. The
+// usual window is a constant, which takes a division out of every loop over it; 0 is any other.
+template <int Window>
 __global__ void __launch_bounds__(FLOW_THREADS, 8)
     follow_points(const __grid_constant__ tc_flow_job job) {
     extern __shared__ int32_t scratch[];
     __builtin_assume(blockDim.x == FLOW_THREADS);
     if (static_cast<int32_t>(blockIdx.x) < *job.count)
-        tc_follow_point(&job, blockIdx.x, scratch);
+        tc_follow_point(&job, Window ? Window : job.rule.window, blockIdx.x, scratch);
 }
 
 __global__ void __launch_bounds__(LIST_THREADS)
@@ -84,7 +87,9 @@ tiercel_status follow(tc_device *device, tc_queue *queue, const tc_flow_job *job
                       tiercel_error *error) {
     TC_TRY(tc_cuda_enter(device, error));
     const size_t scratch_bytes = TC_FLOW_SCRATCH_BYTES(job->rule.window);
-    follow_points<<<job->capacity, FLOW_THREADS, scratch_bytes, tc_cuda_stream(queue)>>>(*job);
+    const auto kernel =
+        job->rule.window == USUAL_WINDOW ? follow_points<USUAL_WINDOW> : follow_points<0>;
+    kernel<<<job->capacity, FLOW_THREADS, scratch_bytes, tc_cuda_stream(queue)>>>(*job);
     return tc_cuda_launched("optical flow", error);
 }
 
