@@ -37,7 +37,8 @@ static tiercel_status build_pyramid(tc_device *device, tc_queue *queue, const tc
     return TIERCEL_OK;
 }
 
-static void follow_point(void *job, int64_t index, int32_t thread) {
+static void follow_point(void *context, int64_t index, int32_t thread) {
+    const tc_flow_job *job = context;
     (void)thread;
     tc_slope scratch[TC_FLOW_SCRATCH_BYTES(TC_MAX_FLOW_WINDOW) / sizeof(tc_slope)];
     tc_follow_point(job, job->rule.window, (int32_t)index, scratch);
