@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -17,15 +18,10 @@ double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static char printable(char character) {
-    return (char)((unsigned char)character < ' ' || character == 0x7f ? '?' : character);
-}
-
 static void say_list(const char *format, va_list values) {
     char line[1024];
     vsnprintf(line, sizeof line, format, values);
-    for (char *at = line; *at; at++)
-        *at = printable(*at);
+    tiercel_make_printable(line);
     pthread_mutex_lock(&terminal_lock);
     fprintf(stderr, "%stiercel: %s\n", status_line_shown ? ERASE_LINE : "", line);
     status_line_shown = false;
@@ -71,20 +67,22 @@ void show_status_line(const char *line) {
 }
 
 void print_text(const char *text, int width) {
-    for (; *text; text++, width--)
-        putchar(printable(*text));
-    printf("%*s", width > 0 ? width : 0, "");
+    char line[PATH_MAX];
+    snprintf(line, sizeof line, "%s", text);
+    tiercel_make_printable(line);
+    for (const char *at = line; *at; at++)
+        width -= (*at & 0xc0) != 0x80; /* characters, not bytes */
+    printf("%s%*s", line, width > 0 ? width : 0, "");
 }
 
 json_t *json_text(const char *text) {
-    json_t *value = json_string(text);
-    char *ascii = value ? NULL : strdup(text);
-    if (!ascii)
+    json_t *value = json_string(text); /* which refuses what is not UTF-8 */
+    char *printable = value ? NULL : strdup(text);
+    if (!printable)
         return value;
-    for (char *at = ascii; *at; at++)
-        *at = (char)(*at & 0x80 ? '?' : *at);
-    value = json_string(ascii);
-    free(ascii);
+    tiercel_make_printable(printable);
+    value = json_string(printable);
+    free(printable);
     return value;
 }
 
@@ -92,10 +90,11 @@ int print_json(FILE *to, json_t *value) {
     if (!value)
         return out_of_memory();
     /* One call, so that another thread's notice cannot land inside the line. */
-    char *line = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    char *line = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     json_decref(value);
     if (!line)
         return out_of_memory();
+    tiercel_make_printable(line); /* Jansson leaves DEL as it is */
     fprintf(to, "%s\n", line);
     free(line);
     return STATUS_DONE;

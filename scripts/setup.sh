@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing of the system and Python packages that some jobs need.
 #
-# usage: setup.sh JOB...    where a job is build, demo, test, lint, bundle or cuda
+# usage: setup.sh JOB...    where a job is build, demo, test, shells, lint, bundle or cuda
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,7 +10,8 @@ declare -A system_packages=(
         libavformat-dev libavcodec-dev libavdevice-dev libswscale-dev libffmpeg-nvenc-dev
         libjpeg-dev libpng-dev libjansson-dev libdnnl-dev"
     [demo]="curl ca-certificates"
-    [test]="libcmocka-dev ffmpeg libgl1 python3-venv"
+    [test]="libcmocka-dev ffmpeg libgl1 locales python3-venv"
+    [shells]="fish mandoc zsh"
     [lint]="clang-format-14 clang-tidy-14 shellcheck git python3-venv"
     [bundle]="dpkg-dev nasm xz-utils zlib1g-dev libdav1d-dev libopenh264-dev libcmocka-dev"
     [cuda]="python3-venv"

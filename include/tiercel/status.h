@@ -27,11 +27,18 @@ typedef enum tiercel_status {
 /* Filled in by a call that fails, untouched otherwise. Every call accepts NULL in its place. */
 typedef struct tiercel_error {
     tiercel_status status;
-    char message[508]; /* one line: what is wrong and what to do */
+    char message[508]; /* one printable line of UTF-8: what is wrong and what to do */
 } tiercel_error;
 
 /* Receives one line about something that did not stop the work. Any library thread may call it. */
 typedef void tiercel_notice_fn(void *user, const char *message);
+
+/*
+ * The names of classes and sources are as their files gave them, and may hold any bytes. This makes
+ * a copy of one safe for a terminal or a log: control characters, and what is not UTF-8, become
+ * '?'.
+ */
+TIERCEL_API void tiercel_make_printable(char *text);
 
 #ifdef __cplusplus
 }

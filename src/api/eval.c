@@ -1,5 +1,6 @@
 #include "eval/eval.h"
 #include "api/api.h"
+#include "base/c_locale.h"
 
 tiercel_status tiercel_eval_open(tiercel_eval **eval, const tiercel_eval_options *options,
                                  tiercel_error *error) {
@@ -8,8 +9,12 @@ tiercel_status tiercel_eval_open(tiercel_eval **eval, const tiercel_eval_options
     tiercel_eval_options given;
     TC_TRY(TC_READ_STRUCT(tiercel_eval_options, &given, options));
     TC_REQUIRE(given.labels_path);
-    return tc_eval_open(eval, given.labels_path, (tc_notifier){given.notice, given.notice_user},
-                        error);
+    const tc_notifier notifier = {given.notice, given.notice_user};
+    /* Jansson allows for a decimal mark of one byte, and aborts on a longer one. */
+    const locale_t locale = tc_enter_c_locale();
+    const tiercel_status status = tc_eval_open(eval, given.labels_path, notifier, error);
+    tc_leave_c_locale(locale);
+    return status;
 }
 
 tiercel_status tiercel_eval_add(tiercel_eval *eval, const tiercel_result *result,

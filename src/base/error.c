@@ -4,17 +4,20 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/c_locale.h"
+#include "base/utf8.h"
+
 enum {
     MESSAGE_SIZE = sizeof(((tiercel_error *)0)->message)
 };
 
 /* Names from files end up in messages, and must not break the line or drive a terminal. */
 static void format_line(char *line, const char *format, va_list arguments) {
+    const locale_t locale = tc_enter_c_locale();
     if (vsnprintf(line, MESSAGE_SIZE, format, arguments) < 0)
         line[0] = '\0';
-    for (char *at = line; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == 0x7f)
-            *at = '?';
+    tc_leave_c_locale(locale);
+    tc_replace_controls(line, '?', true);
 }
 
 void tc_set_error(tiercel_error *error, tiercel_status status, const char *format, ...) {

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include <libavutil/avstring.h>
+
 #include "base/alloc.h"
 #include "media/listing.h"
 #include "output/records.h"
@@ -84,7 +86,7 @@ typedef struct source_entry {
 
 /* Some file systems ignore case. */
 static int compare_stems(const void *a, const void *b) {
-    return strcasecmp(((const stem_entry *)a)->text, ((const stem_entry *)b)->text);
+    return av_strcasecmp(((const stem_entry *)a)->text, ((const stem_entry *)b)->text);
 }
 
 static int compare_sources(const void *a, const void *b) {
@@ -118,9 +120,10 @@ static void plain_stem(char *text, const tiercel_result *result) {
     snprintf(text, STEM_SIZE, "%.*s", (int)length, stem);
     if (!length)
         snprintf(text, STEM_SIZE, "source%" PRId64, result->source_id);
-    for (char *at = text; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == 0x7f || (at == text && *at == '.'))
-            *at = '_';
+    /* A name in another encoding stays, or a label file would no longer pair with its image. */
+    tc_replace_controls(text, '_', false);
+    if (text[0] == '.')
+        text[0] = '_';
 }
 
 /* The entry of "a" for "a_1", or else the entry itself. */

@@ -6,7 +6,6 @@
 
 enum {
     NUMBER_SIZE = 32,
-    REPLACEMENT = 0xfffd,
 };
 
 char *tc_text_room(tc_text *text, size_t count) {
@@ -48,25 +47,6 @@ void tc_put_decimal(tc_text *text, double value, int decimals) {
     put_scaled(text, value < 0 && scaled, scaled, decimals);
 }
 
-uint32_t tc_next_character(const char **at) {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    const uint8_t *bytes = (const uint8_t *)(*at)++;
-    if (bytes[0] < 0x80)
-        return bytes[0];
-    const int tail = 1 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    uint32_t code = bytes[0] & (0x7fU >> (tail + 1));
-    for (int i = 1; i <= tail; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return REPLACEMENT;
-        code = code << 6 | (bytes[i] & 0x3fU);
-    }
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || code < least[tail] || code > 0x10ffff ||
-        code >> 11 == 0x1b)
-        return REPLACEMENT;
-    *at += tail;
-    return code;
-}
-
 static void put_escape(tc_text *text, uint32_t code) {
     char escape[] = "\\u0000";
     for (int i = 0; i < 4; i++)
@@ -80,9 +60,8 @@ void tc_put_json_string(tc_text *text, const char *string) {
     while (*at) {
         const char *start = at;
         const uint32_t code = tc_next_character(&at);
-        const bool control =
-            code < ' ' || (code >= 0x7f && code < 0xa0) || code == 0x2028 || code == 0x2029;
-        if (control || code == '"' || code == '\\' || code == REPLACEMENT) {
+        if (tc_is_control(code) || code == '"' || code == '\\' ||
+            code == TC_REPLACEMENT_CHARACTER) {
             tc_put_bytes(text, plain, (size_t)(start - plain));
             put_escape(text, code);
             plain = at;

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/utf8.h"
+
 /* Start from zero. Out of memory, `failed` is set and stays, so that it is checked only once. */
 typedef struct tc_text {
     char *bytes;
@@ -36,8 +38,5 @@ void tc_put_decimal(tc_text *text, double value, int decimals);
 
 /* In quotes. Bytes that are not UTF-8 become U+FFFD. */
 void tc_put_json_string(tc_text *text, const char *string);
-
-/* Reads a character and moves past it. A byte that is not UTF-8 gives U+FFFD. */
-uint32_t tc_next_character(const char **at);
 
 #endif

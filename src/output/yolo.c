@@ -54,8 +54,12 @@ static void put_class(tc_text *text, const tiercel_class_score *class) {
     const char score[] = {(char)('0' + hundredths / 100), '.', (char)('0' + hundredths / 10 % 10),
                           (char)('0' + hundredths % 10), ' '};
     tc_put_bytes(text, score, sizeof score);
-    for (const char *at = class->name; *at; at++)
-        tc_put_bytes(text, (unsigned char)*at < ' ' ? " " : at, 1);
+    const size_t size = strlen(class->name) + 1;
+    char *name = tc_text_room(text, size);
+    if (name) {
+        tc_replace_controls(memcpy(name, class->name, size), '?', true);
+        text->size += strlen(name);
+    }
     tc_put(text, "\n");
 }
 
