@@ -111,9 +111,6 @@ static int open_writers(run *r) {
                                .coco_categories =
                                    !r->of_points &&
                                    tiercel_model_describe(r->setup.uses[0].model)->coco_classes);
-    tiercel_device_info device = TIERCEL_DEVICE_INFO();
-    tiercel_pipeline_get_device(r->pipeline, &device, NULL);
-    options.device = &device;
     options.inputs = list_inputs(r, &options.input_count);
     if (!options.inputs)
         return out_of_memory();
@@ -154,7 +151,7 @@ static int open_run(run *r) {
         status = resolve_source_classes(&r->sources, &r->setup);
     if (status != STATUS_DONE)
         return status;
-    r->setup.pipeline.keep_pixels = r->given->draw != NULL;
+    r->setup.pipeline.keep_frames = r->given->draw != NULL;
     r->setup.pipeline.events = r->given->events || r->given->draw ||
                                r->given->format == FORMAT_MOT; /* files end with their sources */
     tiercel_error error;

@@ -40,6 +40,12 @@ typedef enum tiercel_memory {
     TIERCEL_MEMORY_HOST,
     TIERCEL_MEMORY_DEVICE, /* of the device that is given the frame */
     TIERCEL_MEMORY_PINNED, /* from cudaHostAlloc or the like; a GPU reads it where it is */
+    /* These two have `descriptors` and `offsets` in place of `planes`. */
+    TIERCEL_MEMORY_DMABUF,          /* with linear rows; or any file that mmap takes, as a memfd */
+    TIERCEL_MEMORY_CUDA_DESCRIPTOR, /* from cuMemExportToShareableHandle, in any process */
+    /* And these have `egl`. */
+    TIERCEL_MEMORY_EGL_IMAGE, /* an EGLImageKHR */
+    TIERCEL_MEMORY_EGL_FRAME, /* a pointer to a CUeglFrame, of pitched memory or of arrays */
 } tiercel_memory;
 
 typedef struct tiercel_rect {
@@ -68,9 +74,34 @@ typedef struct tiercel_frame {
     /* Look only here, turned this many degrees clockwise. Results keep the frame's coordinates. */
     tiercel_rect region; /* within the frame; default: all of it */
     double angle;
+    /* They stay yours, and may be closed once the call returns. 0 after the first: the one before.
+     */
+    int descriptors[4];
+    size_t offsets[4];  /* 0 for a plane in the buffer of the one before: straight after that */
+    size_t buffer_size; /* as cuMemCreate was given it; default: the least that holds the frame */
+    void *egl;
+    /*
+     * Any number that you give no other EGL image: it stays registered for the next frame. EGL uses
+     * a destroyed image's handle again, so without one it is registered for this frame only.
+     */
+    uint64_t image_id;
 } tiercel_frame;
 
 #define TIERCEL_FRAME(...) ((tiercel_frame){.struct_size = sizeof(tiercel_frame), __VA_ARGS__})
+
+/* What a pipeline or preprocessor has done with frames behind descriptors and EGL handles. */
+typedef struct tiercel_import_stats {
+    size_t struct_size;
+    int64_t imports; /* of buffers so far; a buffer that comes again is not imported again */
+    int64_t held;    /* of those, now */
+    /* Frames, by the path that they took. */
+    int64_t in_place;       /* read where they lay */
+    int64_t copied;         /* from CUDA arrays, on the GPU */
+    int64_t uploaded;       /* mapped on the host and copied from there */
+    char why_uploaded[256]; /* why the latest buffer to be mapped was not imported */
+} tiercel_import_stats;
+
+#define TIERCEL_IMPORT_STATS() ((tiercel_import_stats){.struct_size = sizeof(tiercel_import_stats)})
 
 #ifdef __cplusplus
 }

@@ -2,7 +2,6 @@
 #ifndef TIERCEL_OUTPUT_H
 #define TIERCEL_OUTPUT_H
 
-#include <tiercel/device.h>
 #include <tiercel/result.h>
 
 #ifdef __cplusplus
@@ -16,7 +15,7 @@ typedef enum tiercel_output {
     TIERCEL_OUTPUT_JSONL,   /* one JSON line a frame */
     TIERCEL_OUTPUT_COCO,    /* one JSON array of objects, as pycocotools' loadRes reads */
     TIERCEL_OUTPUT_YOLO,    /* one line of text an object */
-    TIERCEL_OUTPUT_DRAWING, /* JPEG, PNG or MP4; the pipeline needs `keep_pixels` */
+    TIERCEL_OUTPUT_DRAWING, /* JPEG, PNG or MP4; the pipeline needs `keep_frames` */
     TIERCEL_OUTPUT_MOT,     /* MOTChallenge's line for each object that has a track id */
     TIERCEL_OUTPUT_POINTS,  /* TIERCEL_OUTPUT_JSONL without a frame's size and objects */
 } tiercel_output;
@@ -35,7 +34,6 @@ typedef struct tiercel_writer_options {
     /* Files, folders and lists that the writer refuses to overwrite any part of. */
     const char *const *inputs;
     size_t input_count;
-    const tiercel_device_info *device; /* whose video encoder to try; default: software */
 } tiercel_writer_options;
 
 #define TIERCEL_WRITER_OPTIONS(...)                                                                \
@@ -59,7 +57,7 @@ TIERCEL_API tiercel_status tiercel_writer_close(tiercel_writer *writer, tiercel_
 
 /*
  * Draws masks, boxes, keypoints and labels on a picture of the result's size, with R, G, B for
- * each pixel. `pitch` is the bytes from row to row.
+ * each pixel, in host memory. `pitch` is the bytes from row to row.
  */
 TIERCEL_API tiercel_status tiercel_draw(const tiercel_result *result, uint8_t *pixels, size_t pitch,
                                         tiercel_error *error);

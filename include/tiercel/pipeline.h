@@ -89,12 +89,14 @@ typedef struct tiercel_pipeline_options {
     tiercel_merge merge;
     tiercel_metric merge_metric;
     float merge_threshold; /* default 0.5 */
-    bool keep_pixels;      /* results carry a copy of their frame, for drawing */
+    bool keep_pixels;      /* results carry a copy of their frame in host memory */
     bool events;           /* results also tell of sources that connect, are lost or end */
     tiercel_notice_fn *notice;
     void *notice_user;
     const tiercel_track_options *track;  /* give objects ids; default: no */
     const tiercel_point_options *points; /* follow points, with or without models; default: no */
+    /* Results carry these in the device's memory, for drawing or for your own kernels. */
+    bool keep_frames, keep_objects;
 } tiercel_pipeline_options;
 
 #define TIERCEL_PIPELINE_OPTIONS(...)                                                              \
@@ -209,6 +211,24 @@ TIERCEL_API tiercel_status tiercel_pipeline_get_descriptor(tiercel_pipeline *pip
 
 /* From any thread, before or after the pipeline is closed. */
 TIERCEL_API void tiercel_result_release(const tiercel_result *result);
+
+/*
+ * Releases a result whose `device_frame` or `device_objects` are still to be read by the work that
+ * is now on `stream`, a cudaStream_t. It does not wait, and releases also when it fails.
+ */
+TIERCEL_API tiercel_status tiercel_result_release_after(const tiercel_result *result, void *stream,
+                                                        tiercel_error *error);
+
+TIERCEL_API tiercel_status tiercel_pipeline_get_imports(tiercel_pipeline *pipeline,
+                                                        tiercel_import_stats *stats,
+                                                        tiercel_error *error);
+
+/*
+ * Lets go of every buffer that submitted frames came in: at once, or for a frame that is on its
+ * way, before its release callback. Call it before you free a camera's buffers. Closing does it
+ * too.
+ */
+TIERCEL_API void tiercel_pipeline_drop_imports(tiercel_pipeline *pipeline);
 
 TIERCEL_API tiercel_status tiercel_pipeline_get_stats(tiercel_pipeline *pipeline,
                                                       tiercel_pipeline_stats *stats,

@@ -69,13 +69,20 @@ TIERCEL_API tiercel_status tiercel_preprocessor_open(tiercel_preprocessor **prep
 /*
  * Writes the packed outputs of up to 65535 views, and to `maps`, unless it is NULL, the map from
  * each back to its frame. On a GPU this only enqueues on `stream`, a cudaStream_t of its primary
- * context: device and pinned pixels must stay unchanged until the stream has got that far. Host
- * pixels have been copied on return. If a view is refused, no output is written.
+ * context: host pixels have been copied on return, and all others must stay unchanged until the
+ * stream has got that far. If a view is refused, no output is written.
  */
 TIERCEL_API tiercel_status tiercel_preprocess(tiercel_preprocessor *preprocessor,
                                               const tiercel_view *views, size_t count, void *output,
                                               tiercel_affine *maps, void *stream,
                                               tiercel_error *error);
+
+TIERCEL_API tiercel_status tiercel_preprocessor_get_imports(tiercel_preprocessor *preprocessor,
+                                                            tiercel_import_stats *stats,
+                                                            tiercel_error *error);
+
+/* Waits for the work that it has enqueued, and lets go of every buffer that it has imported. */
+TIERCEL_API void tiercel_preprocessor_drop_imports(tiercel_preprocessor *preprocessor);
 
 /* Waits for the work that it has enqueued. */
 TIERCEL_API void tiercel_preprocessor_close(tiercel_preprocessor *preprocessor);

@@ -64,6 +64,45 @@ typedef struct tiercel_point_set {
     tiercel_rect region;           /* that holds them */
 } tiercel_point_set;
 
+/*
+ * A result's objects as plain arrays in the memory of its device, in the same order. This struct is
+ * in host memory: give it to a kernel by value. Only the library allocates it, so it may grow.
+ */
+typedef struct tiercel_device_objects {
+    void *ready; /* a cudaEvent_t for your stream to wait for before it reads; NULL on the CPU */
+    size_t count;
+    const float *boxes; /* [count][4] */
+    const float *scores;
+    const int32_t *class_ids, *models;
+    const int64_t *tracks;
+    /* These two are NULL if no object has any, and otherwise zeros for one that has none. */
+    const tiercel_keypoint *keypoints; /* [count][keypoint_count] */
+    const tiercel_point *corners;      /* [count][4] */
+    size_t keypoint_count;
+    /* Object i has the edges from mask_starts[i] up to mask_starts[i + 1]: the sums of its runs. */
+    const uint32_t *mask_starts, *mask_edges;
+    int32_t height; /* of the frame */
+} tiercel_device_objects;
+
+/* Whether an object's mask has a pixel of the frame. For kernels, and for the CPU device. */
+#ifdef __CUDACC__
+__host__ __device__
+#endif
+    static inline bool
+    tiercel_mask_covers(const tiercel_device_objects *objects, size_t index, int32_t x, int32_t y) {
+    const uint32_t place = (uint32_t)x * (uint32_t)objects->height + (uint32_t)y;
+    const uint32_t first = objects->mask_starts[index];
+    uint32_t low = first, high = objects->mask_starts[index + 1];
+    while (low < high) {
+        const uint32_t middle = low + (high - low) / 2;
+        if (objects->mask_edges[middle] <= place)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (low - first) % 2 == 1;
+}
+
 /* A result that is an event has no frame. Later releases may add values. */
 typedef enum tiercel_event {
     TIERCEL_EVENT_NONE,
@@ -97,6 +136,9 @@ typedef struct tiercel_result {
     bool still;            /* the frame is an image file */
     const uint8_t *pixels; /* with `keep_pixels`: packed rows of R, G, B */
     const tiercel_point_set *points; /* NULL unless the pipeline has `points` */
+    /* With `keep_frames`: the upright frame in device memory, complete, in any format. */
+    const tiercel_frame *device_frame;
+    const tiercel_device_objects *device_objects; /* with `keep_objects` */
 } tiercel_result;
 
 #ifdef __cplusplus

@@ -187,7 +187,8 @@ static void choose_merge(tc_analyzer_options *analyzer, const tiercel_pipeline_o
 
 static tiercel_status read_options(tc_pipeline_config *config, model_set *set,
                                    const tiercel_pipeline_options *options, tiercel_error *error) {
-    config->keep_pixels = options->keep_pixels;
+    config->keeping =
+        (tc_keeping){options->keep_pixels, options->keep_frames, options->keep_objects};
     config->events = options->events;
     config->analyzer = (tc_analyzer_options){
         .models = set->uses,

@@ -1,6 +1,6 @@
 #include "api/api.h"
 #include "media/address.h"
-#include "output/draw.h"
+#include "output/painter.h"
 #include "output/writer.h"
 
 static tiercel_status check_options(const tiercel_writer_options *options, tiercel_error *error) {
@@ -54,6 +54,17 @@ tiercel_status tiercel_draw(const tiercel_result *result, uint8_t *pixels, size_
     if (pitch < (size_t)result->width * 3)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "a pitch of %zu bytes is below %d pixels",
                        pitch, result->width);
-    tc_draw_result(&(tc_surface){pixels, pitch, result->width, result->height}, result);
-    return TIERCEL_OK;
+    TC_TRY(tc_check_frame_size(result->width, result->height, error));
+    if (pitch > (size_t)(INT32_MAX / result->height))
+        return tc_fail(error, TIERCEL_ERROR_LIMIT, "a pitch of %zu bytes makes 2 GiB or more",
+                       pitch);
+    const tc_picture picture =
+        tc_rgb_picture(pixels, (int32_t)pitch, result->width, result->height);
+    tc_painter painter = {0};
+    tc_backdrop backdrop;
+    tiercel_status status = tc_host_backdrop(&painter, &backdrop, &picture, error);
+    if (status == TIERCEL_OK)
+        status = tc_paint(&painter, result, &backdrop, &picture, false, error);
+    tc_painter_free(&painter);
+    return status;
 }

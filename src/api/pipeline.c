@@ -1,6 +1,8 @@
 #include <math.h>
 
 #include "api/api.h"
+#include "media/imports.h"
+#include "media/kept.h"
 #include "pipeline/ticket.h"
 
 /* A call that waits from inside a callback could be waiting for its own thread. */
@@ -145,6 +147,28 @@ tiercel_status tiercel_pipeline_get_descriptor(tiercel_pipeline *pipeline, int *
 
 void tiercel_result_release(const tiercel_result *result) {
     tc_job_free((tc_job *)result);
+}
+
+tiercel_status tiercel_result_release_after(const tiercel_result *result, void *stream,
+                                            tiercel_error *error) {
+    tc_job *job = (tc_job *)result;
+    const tiercel_status status =
+        job && job->kept ? tc_kept_is_read_on(job->kept, stream, error) : TIERCEL_OK;
+    tc_job_free(job);
+    return status;
+}
+
+tiercel_status tiercel_pipeline_get_imports(tiercel_pipeline *pipeline, tiercel_import_stats *stats,
+                                            tiercel_error *error) {
+    TC_TRY(check_call(pipeline, 0.0, error));
+    TC_REQUIRE(stats);
+    const tiercel_import_stats ours = tc_imports_stats(tc_pipeline_imports(pipeline));
+    return TC_WRITE_STRUCT(tiercel_import_stats, stats, &ours);
+}
+
+void tiercel_pipeline_drop_imports(tiercel_pipeline *pipeline) {
+    if (check_call(pipeline, 0.0, NULL) == TIERCEL_OK)
+        tc_imports_drop(tc_pipeline_imports(pipeline));
 }
 
 tiercel_status tiercel_pipeline_get_stats(tiercel_pipeline *pipeline, tiercel_pipeline_stats *stats,

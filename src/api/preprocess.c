@@ -79,6 +79,19 @@ tiercel_status tiercel_preprocess(tiercel_preprocessor *preprocessor, const tier
     return tc_preprocessor_finish(preprocessor, error);
 }
 
+tiercel_status tiercel_preprocessor_get_imports(tiercel_preprocessor *preprocessor,
+                                                tiercel_import_stats *stats, tiercel_error *error) {
+    TC_REQUIRE(preprocessor);
+    TC_REQUIRE(stats);
+    const tiercel_import_stats ours = tc_preprocessor_imports(preprocessor);
+    return TC_WRITE_STRUCT(tiercel_import_stats, stats, &ours);
+}
+
+void tiercel_preprocessor_drop_imports(tiercel_preprocessor *preprocessor) {
+    if (preprocessor)
+        tc_preprocessor_drop_imports(preprocessor);
+}
+
 void tiercel_preprocessor_close(tiercel_preprocessor *preprocessor) {
     if (preprocessor)
         tc_preprocessor_close(preprocessor);

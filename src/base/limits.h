@@ -36,12 +36,17 @@
 #define TC_MAX_COEFFICIENTS 256
 #define TC_MAX_CANDIDATES 30000 /* that NMS looks at in one pass, and so the most that it keeps */
 
+/* Imported buffers that are kept for later frames. Beyond these, the longest unused goes. */
+#define TC_KEPT_IMPORTS 128
+#define TC_KEPT_IMPORT_BYTES (2ULL << 30)
+
 /* Frames and sources. */
 #define TC_MAX_FRAME_SIDE 32768
 #define TC_MAX_FRAME_PIXELS (1 << 28)
 #define TC_MAX_IMAGE_BYTES (1 << 30)
-#define TC_MAX_JPEG_SCANS 500 /* each is a pass over the whole picture, however few bytes it has   \
-                               */
+#define TC_MAX_JPEG_SCANS                                                                          \
+    500 /* each is a pass over the whole picture, however few bytes it has                         \
+         */
 #define TC_MAX_LISTED_FILES 10000000 /* of one folder or list */
 #define TC_MAX_LIVE_SOURCES 4096     /* of a pipeline at one time; each has its own threads */
 

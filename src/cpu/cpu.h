@@ -7,6 +7,7 @@
 extern const struct tc_network_ops tc_cpu_network_ops;
 extern const struct tc_warp_ops tc_cpu_warp_ops;
 extern const struct tc_transform_ops tc_cpu_transform_ops;
+extern const struct tc_draw_ops tc_cpu_draw_ops;
 extern const struct tc_vision_ops tc_cpu_vision_ops;
 extern const struct tc_point_ops tc_cpu_point_ops;
 

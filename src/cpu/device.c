@@ -18,8 +18,9 @@ struct tc_event {
 };
 
 static void close_device(tc_device *device) {
-    if (device)
-        tc_threads_stop(((cpu_device *)device)->threads);
+    if (!tc_device_loses_last_owner(device))
+        return;
+    tc_threads_stop(((cpu_device *)device)->threads);
     tc_free(device);
 }
 
@@ -136,6 +137,7 @@ tiercel_status tc_cpu_open(tc_device **opened, int32_t threads, tiercel_error *e
     device->network = &tc_cpu_network_ops;
     device->warp = &tc_cpu_warp_ops;
     device->transform = &tc_cpu_transform_ops;
+    device->draw = &tc_cpu_draw_ops;
     device->vision = &tc_cpu_vision_ops;
     device->points = &tc_cpu_point_ops;
     device->processors = threads > 0 ? threads : usable_cores();

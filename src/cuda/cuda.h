@@ -11,6 +11,8 @@ extern "C" {
 extern const struct tc_network_ops tc_cuda_network_ops;
 extern const struct tc_warp_ops tc_cuda_warp_ops;
 extern const struct tc_transform_ops tc_cuda_transform_ops;
+extern const struct tc_draw_ops tc_cuda_draw_ops;
+extern const struct tc_import_ops tc_cuda_import_ops;
 extern const struct tc_vision_ops tc_cuda_vision_ops;
 extern const struct tc_point_ops tc_cuda_point_ops;
 

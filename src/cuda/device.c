@@ -149,6 +149,8 @@ tiercel_status tc_cuda_open(tc_device **device, int32_t ordinal, bool portable,
         .network = &tc_cuda_network_ops,
         .warp = &tc_cuda_warp_ops,
         .transform = &tc_cuda_transform_ops,
+        .draw = &tc_cuda_draw_ops,
+        .import = &tc_cuda_import_ops,
         .vision = &tc_cuda_vision_ops,
         .points = &tc_cuda_point_ops,
         .is_gpu = true,
@@ -164,7 +166,9 @@ tiercel_status tc_cuda_open(tc_device **device, int32_t ordinal, bool portable,
 
 void tc_cuda_close(tc_device *device) {
     tc_cuda_device *cuda = (tc_cuda_device *)device;
-    if (cuda && cuda->driver)
+    if (!tc_device_loses_last_owner(device))
+        return;
+    if (cuda->driver)
         (void)dlclose(cuda->driver);
     tc_free(cuda);
 }

@@ -73,6 +73,9 @@ struct tc_device {
     const struct tc_vision_ops *vision;       /* device/vision.h */
     const struct tc_point_ops *points;        /* device/points.h */
     const struct tc_transform_ops *transform; /* device/transform.h */
+    const struct tc_draw_ops *draw;           /* device/draw.h */
+    const struct tc_import_ops *import;       /* device/import.h; NULL on the CPU */
+    int32_t later_owners;                     /* beside the one that opened it */
     char name[256];
     bool is_gpu;
     int32_t processors; /* threads of the CPU, multiprocessors of a GPU */
@@ -84,6 +87,16 @@ struct tc_device {
     double peak_bytes_per_second, peak_flops; /* from its clocks; FP16 on tensor cores */
     void *context;                            /* the primary CUcontext, for decoders */
 };
+
+/* Each owner closes the device, and it is the last who ends it. */
+static inline tc_device *tc_device_retain(tc_device *device) {
+    __atomic_fetch_add(&device->later_owners, 1, __ATOMIC_RELAXED);
+    return device;
+}
+
+static inline bool tc_device_loses_last_owner(tc_device *device) {
+    return device && __atomic_fetch_sub(&device->later_owners, 1, __ATOMIC_ACQ_REL) == 0;
+}
 
 /* What no process holds of a GPU's memory, or all of it if that is unknown. */
 static inline size_t tc_free_bytes(tc_device *device) {

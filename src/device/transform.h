@@ -28,6 +28,21 @@ typedef struct tc_transform_output {
     float mean[3], scale[3]; /* by output channel */
 } tc_transform_output;
 
+/* Writes the levels as they are into an RGB picture. */
+TC_INLINE tc_transform_output tc_rgb_output(const tc_picture *picture, uint32_t fill) {
+    const tc_transform_output output = {(void *)picture->planes[0],
+                                        picture->width,
+                                        picture->height,
+                                        picture->pitches[0],
+                                        TC_U8,
+                                        false,
+                                        false,
+                                        fill,
+                                        {0, 0, 0},
+                                        {1, 1, 1}};
+    return output;
+}
+
 /* Job i, in memory that the device can read, writes sample i. There are at most 65535. */
 typedef tiercel_status tc_transform_op(tc_device *device, tc_queue *queue,
                                        const tc_transform_job *jobs, int32_t count,

@@ -6,11 +6,11 @@
 
 #include "math/scalar.h"
 
-/* No plane spans more than INT32_MAX bytes. */
 typedef struct tc_rect {
     int32_t x, y, width, height;
 } tc_rect;
 
+/* No plane spans more than INT32_MAX bytes. */
 typedef struct tc_picture {
     const uint8_t *planes[3];
     int32_t pitches[3];
@@ -20,6 +20,13 @@ typedef struct tc_picture {
     bool full_range;
     uint8_t orientation; /* EXIF's 1 to 8 */
 } tc_picture;
+
+TC_INLINE tc_picture tc_rgb_picture(const uint8_t *pixels, int32_t pitch, int32_t width,
+                                    int32_t height) {
+    const tc_picture picture = {
+        {pixels}, {pitch}, width, height, TIERCEL_FORMAT_RGB, TIERCEL_MATRIX_DEFAULT, false, 1};
+    return picture;
+}
 
 TC_INLINE int32_t tc_upright_width(const tc_picture *picture) {
     return picture->orientation > 4 ? picture->height : picture->width;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/alloc.h"
+#include "media/imports.h"
 
 typedef struct pooled_frame {
     tc_frame frame;
@@ -22,6 +23,7 @@ typedef struct pooled_stage {
 
 struct tc_frame_pool {
     tc_device *device;
+    tc_imports *imports;
     pthread_mutex_t lock;
     pooled_frame *frames; /* free ones */
     pooled_stage *stages; /* free ones, oldest first */
@@ -42,15 +44,25 @@ tiercel_status tc_check_frame_size(int64_t width, int64_t height, tiercel_error 
 }
 
 tiercel_status tc_frame_pool_open(tc_frame_pool **opened, tc_device *device, tiercel_error *error) {
-    tc_frame_pool *pool = *opened = tc_calloc(1, sizeof *pool);
-    if (!pool)
+    *opened = NULL;
+    tc_frame_pool *pool = tc_malloc(1, sizeof *pool);
+    tc_imports *imports = pool ? tc_imports_create(device) : NULL;
+    if (!imports) {
+        tc_free(pool);
         return tc_out_of_memory(error);
-    *pool = (tc_frame_pool){.device = device, .lock = PTHREAD_MUTEX_INITIALIZER, .references = 1};
+    }
+    *pool = (tc_frame_pool){tc_device_retain(device), imports, PTHREAD_MUTEX_INITIALIZER,
+                            .references = 1};
+    *opened = pool;
     return TIERCEL_OK;
 }
 
 tc_device *tc_frame_pool_device(const tc_frame_pool *pool) {
     return pool->device;
+}
+
+tc_imports *tc_frame_pool_imports(const tc_frame_pool *pool) {
+    return pool->imports;
 }
 
 static void destroy_stage(tc_device *device, pooled_stage *stage) {
@@ -74,6 +86,8 @@ static void destroy_pool(tc_frame_pool *pool) {
         device->ops->event_destroy(device, frame->filled);
         tc_free(frame);
     }
+    tc_imports_destroy(pool->imports);
+    device->ops->close(device);
     pthread_mutex_destroy(&pool->lock);
     tc_free(pool);
 }
@@ -91,13 +105,26 @@ static void drop_reference(tc_frame_pool *pool, pooled_frame *returned) {
 }
 
 void tc_frame_pool_close(tc_frame_pool *pool) {
-    if (pool)
-        drop_reference(pool, NULL);
+    if (!pool)
+        return;
+    tc_imports_drop(pool->imports);
+    drop_reference(pool, NULL);
 }
 
 static void release_frame(tc_frame *frame) {
     pooled_frame *pooled = (pooled_frame *)frame;
     drop_reference(pooled->pool, pooled);
+}
+
+tc_frame_pool *tc_pool_of(const tc_frame *frame) {
+    return frame->release == release_frame ? ((const pooled_frame *)frame)->pool : NULL;
+}
+
+tc_picture tc_shape_for_bytes(size_t bytes) {
+    const size_t width = TC_MAX_FRAME_PIXELS / TC_MAX_FRAME_SIDE, rows = bytes / width + 1;
+    return (tc_picture){.width = (int32_t)width,
+                        .height = rows < INT32_MAX ? (int32_t)rows : INT32_MAX,
+                        .format = TIERCEL_FORMAT_GREY};
 }
 
 /* Freeing stalls a GPU, so a buffer that has proved too small once gets room to spare. */
@@ -157,8 +184,7 @@ static pooled_frame *hold_frame(tc_frame_pool *pool) {
     return pooled;
 }
 
-/* Gives the frame to the caller after a success, and back to the pool after a failure. */
-static tiercel_status hand_over(tc_frame **frame, tc_frame *made, tiercel_status status) {
+tiercel_status tc_hand_over(tc_frame **frame, tc_frame *made, tiercel_status status) {
     if (status != TIERCEL_OK)
         release_frame(made);
     *frame = status == TIERCEL_OK ? made : NULL;
@@ -172,7 +198,7 @@ tiercel_status tc_frame_pool_take(tc_frame_pool *pool, tc_frame **frame, const t
     pooled_frame *pooled = hold_frame(pool);
     if (!pooled)
         return tc_out_of_memory(error);
-    return hand_over(frame, &pooled->frame, shape_frame(pooled, shape, error));
+    return tc_hand_over(frame, &pooled->frame, shape_frame(pooled, shape, error));
 }
 
 tiercel_status tc_frame_filled(tc_frame *frame, tc_queue *queue, tiercel_error *error) {
@@ -183,27 +209,35 @@ tiercel_status tc_frame_filled(tc_frame *frame, tc_queue *queue, tiercel_error *
                         : TIERCEL_OK;
 }
 
-static tiercel_status copy_planes(tc_device *device, tc_frame *frame, const tc_picture *from,
-                                  tc_queue *queue, tiercel_error *error) {
-    const tc_picture *to = &frame->picture;
+tc_copy tc_copy_of_plane(const tc_picture *to, int32_t plane, const void *from, size_t from_pitch) {
+    return (tc_copy){
+        .to = (void *)to->planes[plane],
+        .from = from,
+        .bytes = (size_t)tc_plane_row_bytes(to, plane),
+        .rows = (size_t)tc_plane_rows(to, plane),
+        .to_pitch = (size_t)to->pitches[plane],
+        .from_pitch = from_pitch,
+    };
+}
+
+tiercel_status tc_copy_picture(tc_device *device, tc_queue *queue, const tc_picture *to,
+                               const tc_picture *from, tiercel_error *error) {
     for (int32_t plane = 0; plane < tc_layout_of_format(to->format).planes; plane++) {
-        const tc_copy copy = {
-            .to = (void *)to->planes[plane],
-            .from = from->planes[plane],
-            .bytes = (size_t)tc_plane_row_bytes(to, plane),
-            .rows = (size_t)tc_plane_rows(to, plane),
-            .to_pitch = (size_t)to->pitches[plane],
-            .from_pitch = (size_t)from->pitches[plane],
-        };
+        const tc_copy copy =
+            tc_copy_of_plane(to, plane, from->planes[plane], (size_t)from->pitches[plane]);
         TC_TRY(device->ops->copy(device, queue, &copy, error));
     }
-    return tc_frame_filled(frame, queue, error);
+    return TIERCEL_OK;
 }
 
 tiercel_status tc_frame_pool_copy(tc_frame_pool *pool, tc_frame **frame, const tc_picture *picture,
                                   tc_queue *queue, tiercel_error *error) {
     TC_TRY(tc_frame_pool_take(pool, frame, picture, error));
-    return hand_over(frame, *frame, copy_planes(pool->device, *frame, picture, queue, error));
+    tiercel_status status =
+        tc_copy_picture(pool->device, queue, &(*frame)->picture, picture, error);
+    if (status == TIERCEL_OK)
+        status = tc_frame_filled(*frame, queue, error);
+    return tc_hand_over(frame, *frame, status);
 }
 
 /* Leaves the newest one alone while it is busy, so that the next picture is written meanwhile. */
@@ -264,6 +298,14 @@ void tc_frame_pool_unstage(tc_frame_pool *pool, tc_stage_buffer *lent) {
     pthread_mutex_unlock(&pool->lock);
 }
 
+tiercel_status tc_frame_pool_finish(tc_frame_pool *pool, tc_stage_buffer *lent,
+                                    tiercel_status status, tiercel_error *error) {
+    const tiercel_status finished = pool->device->ops->queue_finish(
+        pool->device, lent->queue, status == TIERCEL_OK ? error : NULL);
+    tc_frame_pool_unstage(pool, lent);
+    return status == TIERCEL_OK ? finished : status;
+}
+
 tiercel_status tc_canvas_begin(tc_canvas *canvas, tc_frame_pool *pool, const tc_picture *shape,
                                tiercel_error *error) {
     *canvas = (tc_canvas){0};
@@ -273,7 +315,7 @@ tiercel_status tc_canvas_begin(tc_canvas *canvas, tc_frame_pool *pool, const tc_
     const tiercel_status staged =
         pool->device->is_gpu ? tc_frame_pool_stage(pool, &canvas->stage, pooled->bytes, error)
                              : TIERCEL_OK;
-    TC_TRY(hand_over(&canvas->frame, frame, staged));
+    TC_TRY(tc_hand_over(&canvas->frame, frame, staged));
     uint8_t *start = canvas->stage ? canvas->stage->bytes : pooled->memory;
     for (int32_t plane = 0; plane < 3 && frame->picture.planes[plane]; plane++) {
         canvas->planes[plane] = start + (frame->picture.planes[plane] - frame->picture.planes[0]);
@@ -294,7 +336,7 @@ tiercel_status tc_canvas_finish(tc_canvas *canvas, tc_frame **frame, tiercel_err
             status = tc_frame_filled(&pooled->frame, stage->queue, error);
         tc_frame_pool_unstage(pooled->pool, stage);
     }
-    return hand_over(frame, &pooled->frame, status);
+    return tc_hand_over(frame, &pooled->frame, status);
 }
 
 void tc_canvas_discard(tc_canvas *canvas) {

@@ -12,10 +12,16 @@ typedef struct tc_frame_pool tc_frame_pool;
 
 tiercel_status tc_frame_pool_open(tc_frame_pool **opened, tc_device *device, tiercel_error *error);
 
-/* Accepts NULL. Frames that are still held stay valid; the device must outlive them. */
+/* Accepts NULL. Frames that are still held stay valid, and keep the pool and its device open. */
 void tc_frame_pool_close(tc_frame_pool *pool);
 
 tc_device *tc_frame_pool_device(const tc_frame_pool *pool);
+
+/* The callers' buffers that frames have come in. Closing the pool lets go of them. */
+struct tc_imports *tc_frame_pool_imports(const tc_frame_pool *pool);
+
+/* NULL unless a pool has made the frame. */
+tc_frame_pool *tc_pool_of(const tc_frame *frame);
 
 /* Refuses an empty frame, or one past the limits above. */
 tiercel_status tc_check_frame_size(int64_t width, int64_t height, tiercel_error *error);
@@ -24,8 +30,20 @@ tiercel_status tc_check_frame_size(int64_t width, int64_t height, tiercel_error 
 tiercel_status tc_frame_pool_take(tc_frame_pool *pool, tc_frame **frame, const tc_picture *shape,
                                   tiercel_error *error);
 
+/* The shape of a frame that is just so many bytes in a row. */
+tc_picture tc_shape_for_bytes(size_t bytes);
+
+/* Gives a taken frame to the caller after a success, and back to its pool after a failure. */
+tiercel_status tc_hand_over(tc_frame **frame, tc_frame *made, tiercel_status status);
+
 /* Makes a taken frame ready once the work that is now on the queue has ended. */
 tiercel_status tc_frame_filled(tc_frame *frame, tc_queue *queue, tiercel_error *error);
+
+tc_copy tc_copy_of_plane(const tc_picture *to, int32_t plane, const void *from, size_t from_pitch);
+
+/* Between pictures of one shape in any memory. */
+tiercel_status tc_copy_picture(tc_device *device, tc_queue *queue, const tc_picture *to,
+                               const tc_picture *from, tiercel_error *error);
 
 /* Copies a picture in the device's memory, on the caller's queue. */
 tiercel_status tc_frame_pool_copy(tc_frame_pool *pool, tc_frame **frame, const tc_picture *picture,
@@ -46,6 +64,10 @@ tiercel_status tc_frame_pool_stage(tc_frame_pool *pool, tc_stage_buffer **lent, 
 
 /* Work that is still on its queue ends before the buffer is lent again. */
 void tc_frame_pool_unstage(tc_frame_pool *pool, tc_stage_buffer *lent);
+
+/* Also waits for that work. `status` is that of enqueuing it, and the first failure is given. */
+tiercel_status tc_frame_pool_finish(tc_frame_pool *pool, tc_stage_buffer *lent,
+                                    tiercel_status status, tiercel_error *error);
 
 /* A frame that the host is writing. Decoders write straight into it. */
 typedef struct tc_canvas {

@@ -1,6 +1,8 @@
 #include "media/preprocessor.h"
 
 #include "base/alloc.h"
+#include "media/buffers.h"
+#include "media/imports.h"
 #include "media/transfer.h"
 #include "media/view.h"
 #include "vision/block.h"
@@ -13,8 +15,8 @@ enum {
 /* What a call's kernel reads. It is used again once `done` has happened. */
 typedef struct call {
     tc_block pinned_jobs, jobs;
-    tc_frame **uploads;
-    size_t upload_count, upload_capacity;
+    tc_frame **frames; /* copies, and holders of imported buffers */
+    size_t frame_count, frame_capacity;
     tc_event *done;
 } call;
 
@@ -28,7 +30,7 @@ struct tiercel_preprocessor {
     call *current;
     tc_queue *queue;
     size_t added;
-    tc_picture uploaded; /* the host picture that its latest upload is a copy of */
+    tiercel_frame latest; /* that the last of its `frames` was made from */
 };
 
 static tc_transform_output output_of(const tiercel_preprocessor_options *options) {
@@ -77,10 +79,20 @@ tiercel_status tc_preprocessor_open(tiercel_preprocessor **opened, tc_device *de
 static tiercel_status retire(tc_device *device, call *old, tiercel_error *error) {
     const tiercel_status status =
         old->done ? device->ops->event_wait(device, old->done, true, error) : TIERCEL_OK;
-    for (size_t i = 0; i < old->upload_count; i++)
-        old->uploads[i]->release(old->uploads[i]);
-    old->upload_count = 0;
+    for (size_t i = 0; i < old->frame_count; i++)
+        old->frames[i]->release(old->frames[i]);
+    old->frame_count = 0;
     return status;
+}
+
+tiercel_import_stats tc_preprocessor_imports(const tiercel_preprocessor *self) {
+    return tc_imports_stats(tc_frame_pool_imports(self->pool));
+}
+
+void tc_preprocessor_drop_imports(tiercel_preprocessor *self) {
+    for (call *old = self->calls; old < self->calls + CALLS_IN_FLIGHT; old++)
+        (void)retire(self->device, old, NULL);
+    tc_imports_drop(tc_frame_pool_imports(self->pool));
 }
 
 void tc_preprocessor_close(tiercel_preprocessor *self) {
@@ -89,7 +101,7 @@ void tc_preprocessor_close(tiercel_preprocessor *self) {
         (void)retire(device, old, NULL);
         tc_block_free(&old->pinned_jobs, device);
         tc_block_free(&old->jobs, device);
-        tc_free(old->uploads);
+        tc_free(old->frames);
         device->ops->event_destroy(device, old->done);
     }
     tc_frame_pool_close(self->pool);
@@ -111,26 +123,28 @@ tiercel_status tc_preprocessor_begin(tiercel_preprocessor *self, size_t count, v
     return tc_block_reserve(&next->jobs, self->device, TC_MEMORY_DEVICE, bytes, error);
 }
 
-static bool same_picture(const tc_picture *a, const tc_picture *b) {
-    return !memcmp(a->planes, b->planes, sizeof a->planes) &&
-           !memcmp(a->pitches, b->pitches, sizeof a->pitches) && a->width == b->width &&
-           a->height == b->height && a->format == b->format && a->matrix == b->matrix &&
-           a->full_range == b->full_range;
+#define SAME(field) (memcmp(&a->field, &b->field, sizeof a->field) == 0)
+
+static bool same_picture(const tiercel_frame *a, const tiercel_frame *b) {
+    return SAME(memory) && SAME(planes) && SAME(descriptors) && SAME(offsets) && SAME(egl) &&
+           SAME(pitches) && SAME(width) && SAME(height) && SAME(format) && SAME(matrix) &&
+           SAME(full_range) && SAME(ready);
 }
 
-/* Views of one host picture that follow each other share one copy of it. */
-static tiercel_status upload(tiercel_preprocessor *self, tc_frame *frame, tiercel_error *error) {
+/* Views of one picture that follow each other share one copy or import of it. */
+static tiercel_status import(tiercel_preprocessor *self, tc_frame *frame,
+                             const tiercel_frame *given, tiercel_error *error) {
     call *current = self->current;
-    if (!current->upload_count || !same_picture(&self->uploaded, &frame->picture)) {
-        if (!tc_reserve(&current->uploads, &current->upload_capacity, current->upload_count + 1,
-                        sizeof *current->uploads))
+    if (!current->frame_count || !same_picture(&self->latest, given)) {
+        if (!tc_reserve(&current->frames, &current->frame_capacity, current->frame_count + 1,
+                        sizeof *current->frames))
             return tc_out_of_memory(error);
-        TC_TRY(tc_upload_frame(self->pool, &current->uploads[current->upload_count], frame, error));
-        current->upload_count++;
-        self->uploaded = frame->picture;
+        TC_TRY(tc_import_frame(self->pool, &current->frames[current->frame_count], given, error));
+        current->frame_count++;
+        self->latest = *given;
     }
-    frame->picture = current->uploads[current->upload_count - 1]->picture;
-    frame->ready = current->uploads[current->upload_count - 1]->ready;
+    frame->picture = current->frames[current->frame_count - 1]->picture;
+    frame->ready = current->frames[current->frame_count - 1]->ready;
     return TIERCEL_OK;
 }
 
@@ -148,8 +162,9 @@ tiercel_status tc_preprocessor_add(tiercel_preprocessor *self, const tiercel_vie
     tc_device *device = self->device;
     tc_frame frame;
     TC_TRY(tc_check_frame(device, &frame, view->frame, error));
-    if (view->frame->memory == TIERCEL_MEMORY_HOST && device->is_gpu)
-        TC_TRY(upload(self, &frame, error));
+    if (tc_is_in_buffer(view->frame) ||
+        (view->frame->memory == TIERCEL_MEMORY_HOST && device->is_gpu))
+        TC_TRY(import(self, &frame, view->frame, error));
     if (frame.ready)
         TC_TRY(device->ops->queue_wait(device, self->queue, frame.ready, error));
     tc_transform_job *job = (tc_transform_job *)self->current->pinned_jobs.data + self->added;

@@ -13,6 +13,9 @@ tiercel_status tc_preprocessor_open(tiercel_preprocessor **opened, tc_device *de
                                     tiercel_error *error);
 void tc_preprocessor_close(tiercel_preprocessor *self);
 
+tiercel_import_stats tc_preprocessor_imports(const tiercel_preprocessor *self);
+void tc_preprocessor_drop_imports(tiercel_preprocessor *self);
+
 /* A call is these three, with `add` once for each view. It may be given up at any point. */
 tiercel_status tc_preprocessor_begin(tiercel_preprocessor *self, size_t count, void *output,
                                      tc_queue *queue, tiercel_error *error);

@@ -2,18 +2,19 @@
 
 #include "base/alloc.h"
 #include "device/warp.h"
+#include "media/buffers.h"
 
 static tiercel_status check_fields(const tiercel_frame *given, tiercel_error *error) {
     if (tc_layout_of_format(given->format).planes == 0)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's format %d is no tiercel_format",
                        (int)given->format);
-    if ((unsigned)given->memory > TIERCEL_MEMORY_PINNED)
+    if ((unsigned)given->memory > TIERCEL_MEMORY_EGL_FRAME)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's memory %d is no tiercel_memory",
                        (int)given->memory);
     if ((unsigned)given->matrix > TIERCEL_MATRIX_BT2020)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's matrix %d is no tiercel_matrix",
                        (int)given->matrix);
-    if (!given->planes[0])
+    if (!given->planes[0] && !tc_is_in_buffer(given))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's planes[0] is NULL");
     if (!isfinite(given->angle))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the frame's angle is not finite");
@@ -44,6 +45,8 @@ static tiercel_status locate_plane(tc_picture *picture, const tiercel_frame *giv
                        "the frame's pitches[%d] of %zu makes a plane of 2 GiB or more", plane,
                        pitch);
     picture->pitches[plane] = (int32_t)pitch;
+    if (tc_is_in_buffer(given))
+        return TIERCEL_OK;
     picture->planes[plane] = given->planes[plane];
     if (plane > 0 && !given->planes[plane])
         picture->planes[plane] = picture->planes[plane - 1] +
@@ -104,6 +107,8 @@ tiercel_status tc_import_frame(tc_frame_pool *pool, tc_frame **frame, const tier
     *frame = NULL;
     tc_frame checked;
     TC_TRY(tc_check_frame(tc_frame_pool_device(pool), &checked, given, error));
+    if (tc_is_in_buffer(given))
+        return tc_frame_from_buffer(pool, frame, &checked, given, error);
     return given->memory == TIERCEL_MEMORY_HOST ? tc_upload_frame(pool, frame, &checked, error)
                                                 : borrow(frame, &checked, error);
 }

@@ -4,7 +4,10 @@
 
 #include "media/frame_pool.h"
 
-/* Checks a caller's frame, and describes it where it lies. There is nothing to release. */
+/*
+ * Checks a caller's frame, and describes it where it lies: without planes if that is behind a
+ * descriptor or an EGL handle. There is nothing to release.
+ */
 tiercel_status tc_check_frame(const tc_device *device, tc_frame *checked,
                               const tiercel_frame *given, tiercel_error *error);
 

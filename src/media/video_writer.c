@@ -1,11 +1,12 @@
 #include "media/video_writer.h"
 
 #include <libavutil/avstring.h>
-#include <libswscale/swscale.h>
+#include <libavutil/hwcontext.h>
+#include <libavutil/opt.h>
 
 #include "base/alloc.h"
-#include "math/scalar.h"
 #include "media/ffmpeg.h"
+#include "media/nvdec.h"
 
 enum {
     TICKS_PER_SECOND = 90000,
@@ -20,36 +21,14 @@ enum {
 struct tc_video_writer {
     char *url;
     double frame_rate, first_time;
-    int32_t gpu;
+    int32_t width, height;
     AVCodecContext *encoder;
     AVFormatContext *file;
-    struct SwsContext *scaler;
     AVFrame *frame;
     AVPacket *packet;
     int64_t last_tick;
     bool started;
 };
-
-tiercel_status tc_video_writer_open(tc_video_writer **opened, const char *path, double frame_rate,
-                                    int32_t gpu, tiercel_error *error) {
-    tc_ffmpeg_start();
-    tc_video_writer *writer = *opened = tc_calloc(1, sizeof *writer);
-    if (!writer)
-        return tc_out_of_memory(error);
-    *writer = (tc_video_writer){
-        .url = av_asprintf("file:%s", path), /* or a colon in the name would name a protocol */
-        .frame_rate = frame_rate > 0 ? fmin(fmax(frame_rate, 1), 240) : 25,
-        .gpu = gpu,
-        .frame = av_frame_alloc(),
-        .packet = av_packet_alloc(),
-        .last_tick = -1,
-    };
-    if (writer->url && writer->frame && writer->packet)
-        return TIERCEL_OK;
-    (void)tc_video_writer_close(writer, NULL);
-    *opened = NULL;
-    return tc_out_of_memory(error);
-}
 
 static tiercel_status check(const tc_video_writer *writer, int code, tiercel_error *error) {
     if (code >= 0)
@@ -61,19 +40,18 @@ static tiercel_status check(const tc_video_writer *writer, int code, tiercel_err
 }
 
 /* 4:2:0 needs even sides. */
-static void choose_size(AVFrame *frame, const tc_rgb_image *image) {
-    const double scale = fmin(fmin(1, (double)LONGEST_SIDE / tc_max(image->width, image->height)),
-                              sqrt((double)MOST_PIXELS / image->width / image->height));
-    frame->width = tc_max((int32_t)(image->width * scale + 0.5) & ~1, SHORTEST_SIDE);
-    frame->height = tc_max((int32_t)(image->height * scale + 0.5) & ~1, SHORTEST_SIDE);
-    frame->format = AV_PIX_FMT_YUV420P;
+static void choose_size(tc_video_writer *writer, int32_t width, int32_t height) {
+    const double scale = fmin(fmin(1, (double)LONGEST_SIDE / tc_max(width, height)),
+                              sqrt((double)MOST_PIXELS / width / height));
+    writer->width = tc_max((int32_t)(width * scale + 0.5) & ~1, SHORTEST_SIDE);
+    writer->height = tc_max((int32_t)(height * scale + 0.5) & ~1, SHORTEST_SIDE);
 }
 
 static void configure(AVCodecContext *encoder, const tc_video_writer *writer) {
-    encoder->width = writer->frame->width;
-    encoder->height = writer->frame->height;
+    encoder->width = writer->width;
+    encoder->height = writer->height;
     encoder->pix_fmt = AV_PIX_FMT_YUV420P;
-    encoder->colorspace = AVCOL_SPC_SMPTE170M; /* the scaler's default, BT.601 */
+    encoder->colorspace = AVCOL_SPC_SMPTE170M;
     encoder->color_range = AVCOL_RANGE_MPEG;
     encoder->time_base = (AVRational){1, TICKS_PER_SECOND};
     encoder->framerate = av_d2q(writer->frame_rate, 60000);
@@ -85,25 +63,43 @@ static void configure(AVCodecContext *encoder, const tc_video_writer *writer) {
     encoder->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
 }
 
-static bool try_encoder(tc_video_writer *writer, const char *name, const char *settings) {
+/* With these, NVENC reads its pictures where the GPU has drawn them. */
+static bool use_device_frames(AVCodecContext *encoder, tc_device *device) {
+    AVBufferRef *wrapped;
+    if (tc_nvdec_wrap_device(&wrapped, device, NULL, NULL) != TIERCEL_OK)
+        return false;
+    encoder->hw_frames_ctx = av_hwframe_ctx_alloc(wrapped);
+    av_buffer_unref(&wrapped);
+    if (!encoder->hw_frames_ctx)
+        return false;
+    AVHWFramesContext *frames = (AVHWFramesContext *)encoder->hw_frames_ctx->data;
+    frames->sw_format = encoder->pix_fmt;
+    frames->format = encoder->pix_fmt = AV_PIX_FMT_CUDA;
+    frames->width = encoder->width;
+    frames->height = encoder->height;
+    return av_hwframe_ctx_init(encoder->hw_frames_ctx) >= 0;
+}
+
+/* `gpu` is NULL for an encoder in software, and `preset` for its default. */
+static bool try_encoder(tc_video_writer *writer, const char *name, const char *preset,
+                        tc_device *gpu) {
     const AVCodec *kind = avcodec_find_encoder_by_name(name);
     writer->encoder = kind ? avcodec_alloc_context3(kind) : NULL;
     if (!writer->encoder)
         return false;
     configure(writer->encoder, writer);
-    AVDictionary *options = NULL;
-    if (av_dict_parse_string(&options, settings, "=", " ", 0) < 0 ||
-        avcodec_open2(writer->encoder, kind, &options) < 0)
+    if ((gpu && !use_device_frames(writer->encoder, gpu)) ||
+        (preset && av_opt_set(writer->encoder->priv_data, "preset", preset, 0) < 0) ||
+        avcodec_open2(writer->encoder, kind, NULL) < 0)
         avcodec_free_context(&writer->encoder);
-    av_dict_free(&options);
     return writer->encoder;
 }
 
-static tiercel_status open_encoder(tc_video_writer *writer, tiercel_error *error) {
-    char on_gpu[32];
-    (void)snprintf(on_gpu, sizeof on_gpu, "gpu=%d", writer->gpu);
-    if ((writer->gpu >= 0 && try_encoder(writer, "h264_nvenc", on_gpu)) ||
-        try_encoder(writer, "libopenh264", "") || try_encoder(writer, "libx264", "preset=veryfast"))
+static tiercel_status open_encoder(tc_video_writer *writer, tc_device *device,
+                                   tiercel_error *error) {
+    if ((device->is_gpu && try_encoder(writer, "h264_nvenc", NULL, device)) ||
+        try_encoder(writer, "libopenh264", NULL, NULL) ||
+        try_encoder(writer, "libx264", "veryfast", NULL))
         return TIERCEL_OK;
     return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
                    "this FFmpeg has no working H.264 encoder; draw to a folder of images instead");
@@ -127,33 +123,68 @@ static int start_file(tc_video_writer *writer) {
     return code;
 }
 
-static tiercel_status start(tc_video_writer *writer, const tc_rgb_image *image, double time,
-                            tiercel_error *error) {
-    if (writer->frame->width)
-        return tc_fail(error, TIERCEL_ERROR_STATE, "the video could not be started");
-    choose_size(writer->frame, image);
-    TC_TRY(check(writer, av_frame_get_buffer(writer->frame, 0), error));
-    TC_TRY(open_encoder(writer, error));
+static tiercel_status start(tc_video_writer *writer, tc_device *device, tiercel_error *error) {
+    if (!writer->url || !writer->frame || !writer->packet)
+        return tc_out_of_memory(error);
+    TC_TRY(open_encoder(writer, device, error));
     TC_TRY(check(writer, start_file(writer), error));
-    writer->first_time = time;
     writer->started = true;
     return TIERCEL_OK;
 }
 
-/* An odd last row or column is cut off, which is sharper than scaling by one pixel. */
-static int convert(tc_video_writer *writer, const tc_rgb_image *image) {
+tiercel_status tc_video_writer_open(tc_video_writer **opened, const char *path, int32_t width,
+                                    int32_t height, double frame_rate, tc_device *device,
+                                    tiercel_error *error) {
+    tc_ffmpeg_start();
+    *opened = NULL;
+    tc_video_writer *writer = tc_malloc(1, sizeof *writer);
+    if (!writer)
+        return tc_out_of_memory(error);
+    *writer = (tc_video_writer){
+        .url = av_asprintf("file:%s", path), /* or a colon in the name would name a protocol */
+        .frame_rate = frame_rate > 0 ? fmin(fmax(frame_rate, 1), 240) : 25,
+        .frame = av_frame_alloc(),
+        .packet = av_packet_alloc(),
+        .last_tick = -1,
+    };
+    choose_size(writer, width, height);
+    const tiercel_status status = start(writer, device, error);
+    if (status == TIERCEL_OK)
+        *opened = writer;
+    else
+        (void)tc_video_writer_close(writer, NULL);
+    return status;
+}
+
+/* The encoder may still hold the frame before. */
+static int renew_frame(tc_video_writer *writer) {
     AVFrame *frame = writer->frame;
-    const int width = image->width == frame->width + 1 ? frame->width : image->width;
-    const int height = image->height == frame->height + 1 ? frame->height : image->height;
-    writer->scaler = sws_getCachedContext(
-        writer->scaler, width, height, image->padded ? AV_PIX_FMT_RGBA : AV_PIX_FMT_RGB24,
-        frame->width, frame->height, AV_PIX_FMT_YUV420P, SWS_BILINEAR, NULL, NULL, NULL);
-    const int code = writer->scaler ? av_frame_make_writable(frame) : AVERROR(EINVAL);
-    const uint8_t *const planes[4] = {image->pixels};
-    const int pitches[4] = {(int)image->pitch};
-    return code < 0 ? code
-                    : sws_scale(writer->scaler, planes, pitches, 0, height, frame->data,
-                                frame->linesize);
+    AVBufferRef *device_frames = writer->encoder->hw_frames_ctx;
+    if (!device_frames && frame->buf[0] && av_frame_is_writable(frame))
+        return 0;
+    av_frame_unref(frame);
+    if (device_frames)
+        return av_hwframe_get_buffer(device_frames, frame, 0);
+    frame->width = writer->width;
+    frame->height = writer->height;
+    frame->format = writer->encoder->pix_fmt;
+    return av_frame_get_buffer(frame, 0);
+}
+
+tiercel_status tc_video_writer_begin(tc_video_writer *writer, tc_picture *picture, bool *on_device,
+                                     tiercel_error *error) {
+    TC_TRY(check(writer, renew_frame(writer), error));
+    const AVFrame *frame = writer->frame;
+    *picture = (tc_picture){
+        .planes = {frame->data[0], frame->data[1], frame->data[2]},
+        .pitches = {frame->linesize[0], frame->linesize[1], frame->linesize[2]},
+        .width = writer->width,
+        .height = writer->height,
+        .format = TIERCEL_FORMAT_I420,
+        .orientation = 1,
+    };
+    *on_device = frame->hw_frames_ctx != NULL;
+    return TIERCEL_OK;
 }
 
 /* NULL drains the encoder. */
@@ -170,11 +201,9 @@ static int encode(tc_video_writer *writer, const AVFrame *frame) {
     return code == AVERROR(EAGAIN) || code == AVERROR_EOF ? 0 : code;
 }
 
-tiercel_status tc_video_writer_add(tc_video_writer *writer, const tc_rgb_image *image, double time,
-                                   tiercel_error *error) {
-    if (!writer->started)
-        TC_TRY(start(writer, image, time, error));
-    TC_TRY(check(writer, convert(writer, image), error));
+tiercel_status tc_video_writer_add(tc_video_writer *writer, double time, tiercel_error *error) {
+    if (writer->last_tick < 0)
+        writer->first_time = time;
     const int64_t tick = llround(fmin(fmax(time - writer->first_time, 0), 1e9) * TICKS_PER_SECOND);
     writer->last_tick = tick > writer->last_tick
                             ? tick
@@ -196,7 +225,6 @@ tiercel_status tc_video_writer_close(tc_video_writer *writer, tiercel_error *err
     const tiercel_status status = check(writer, finish_file(writer), error);
     avformat_free_context(writer->file);
     avcodec_free_context(&writer->encoder);
-    sws_freeContext(writer->scaler);
     av_frame_free(&writer->frame);
     av_packet_free(&writer->packet);
     av_free(writer->url);

@@ -22,6 +22,17 @@ bool tc_next_span(tc_spans *spans) {
     return true;
 }
 
+tc_rect tc_bounds_of_spans(tc_spans spans, size_t *count) {
+    int32_t left = INT32_MAX, top = INT32_MAX, right = 0, bottom = 0;
+    for (*count = 0; tc_next_span(&spans); ++*count) {
+        left = tc_min(left, spans.x);
+        top = tc_min(top, spans.top);
+        right = spans.x + 1;
+        bottom = tc_max(bottom, spans.bottom);
+    }
+    return *count ? (tc_rect){left, top, right - left, bottom - top} : (tc_rect){0};
+}
+
 enum {
     BACKGROUND,
     FOREGROUND,
@@ -36,16 +47,9 @@ typedef struct bitmap {
 } bitmap;
 
 static bool rasterize(bitmap *map, const tc_spans start) {
-    int32_t left = INT32_MAX, top = INT32_MAX, right = 0, bottom = 0;
-    for (tc_spans span = start; tc_next_span(&span);) {
-        left = span.x < left ? span.x : left;
-        top = span.top < top ? span.top : top;
-        right = span.x + 1;
-        bottom = span.bottom > bottom ? span.bottom : bottom;
-    }
-    if (!right)
-        left = top = 0;
-    *map = (bitmap){NULL, left - 1, top - 1, right - left + 2, bottom - top + 2};
+    size_t count;
+    const tc_rect bounds = tc_bounds_of_spans(start, &count);
+    *map = (bitmap){NULL, bounds.x - 1, bounds.y - 1, bounds.width + 2, bounds.height + 2};
     map->cells = tc_calloc((size_t)map->width, (size_t)map->height);
     for (tc_spans span = start; map->cells && tc_next_span(&span);)
         for (int32_t y = span.top; y < span.bottom; y++)

@@ -4,6 +4,8 @@
 
 #include <tiercel/result.h>
 
+#include "math/picture.h"
+
 /* Walks a mask's foreground. Start from {mask, the frame's width, its height}. */
 typedef struct tc_spans {
     const tiercel_mask *mask;
@@ -14,6 +16,9 @@ typedef struct tc_spans {
 } tc_spans;
 
 bool tc_next_span(tc_spans *spans);
+
+/* Of the spans that are still to come, which it also counts. All zeros if there are none. */
+tc_rect tc_bounds_of_spans(tc_spans spans, size_t *count);
 
 typedef struct tc_pixel {
     int32_t x, y;

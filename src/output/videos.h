@@ -3,28 +3,27 @@
 #define TC_OUTPUT_VIDEOS_H
 
 #include "media/video_writer.h"
-#include "output/draw.h"
+#include "output/painter.h"
 
 typedef struct tc_video {
     int64_t source_id, last_frame;
     tc_video_writer *writer;
 } tc_video;
 
-/* Start from zero, but for `gpu`, which is negative for none. */
+/* Start from zero. */
 typedef struct tc_videos {
     tc_video *items;
     size_t count, capacity;
-    int32_t gpu;
 } tc_videos;
 
 /* Whether the result carries on its source's video, rather than starting another file. */
 bool tc_videos_continue(const tc_videos *videos, const tiercel_result *result);
 
-/* Ends the source's video before it, if there is one. */
-tiercel_status tc_videos_start(tc_videos *videos, const char *path, const tiercel_result *result,
-                               tiercel_error *error);
-tiercel_status tc_videos_add(tc_videos *videos, const tiercel_result *result,
-                             const tc_surface *picture, tiercel_error *error);
+/* Starts a video with this result. Ends the source's video before it, if there is one. */
+tiercel_status tc_videos_start(tc_videos *videos, tc_painter *painter, const char *path,
+                               const tiercel_result *result, tiercel_error *error);
+tiercel_status tc_videos_add(tc_videos *videos, tc_painter *painter, const tiercel_result *result,
+                             tiercel_error *error);
 
 /* Does nothing if the source has no video. */
 tiercel_status tc_videos_end(tc_videos *videos, int64_t source_id, tiercel_error *error);

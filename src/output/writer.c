@@ -18,6 +18,7 @@ struct tiercel_writer {
     char *path;
     tc_guard guard;
     tc_namer namer;
+    tc_painter painter;
     tc_videos videos;
     tc_sequences sequences;
     tc_sink sink; /* unless each result is a file */
@@ -39,6 +40,7 @@ static bool is_json_lines(tiercel_output format) {
 static void free_writer(tiercel_writer *writer) {
     tc_guard_close(&writer->guard);
     tc_namer_close(&writer->namer);
+    tc_painter_free(&writer->painter);
     tc_free(writer->text.bytes);
     tc_free(writer->pixels);
     tc_free(writer->path);
@@ -68,7 +70,6 @@ tiercel_status tc_writer_open(tiercel_writer **opened, const tiercel_writer_opti
     if (!writer)
         return tc_out_of_memory(error);
     writer->options = *options;
-    writer->videos.gpu = options->device && options->device->is_gpu ? options->device->ordinal : -1;
     const tiercel_status status = prepare(writer, options, error);
     if (status == TIERCEL_OK)
         *opened = writer;
@@ -119,24 +120,17 @@ static tiercel_status write_labels(tiercel_writer *writer, const char *path,
     return status == TIERCEL_OK ? closed : status;
 }
 
-static tiercel_status draw(tiercel_writer *writer, const tiercel_result *result,
-                           tc_surface *surface, tiercel_error *error) {
-    if (!result->pixels)
-        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "drawing needs the pipeline's keep_pixels");
-    const size_t pitch = (size_t)result->width * 3, bytes = pitch * (size_t)result->height;
-    if (!tc_reserve((void *)&writer->pixels, &writer->pixel_capacity, bytes, 1))
+static tiercel_status write_picture(tiercel_writer *writer, const char *path,
+                                    const tiercel_result *result, tiercel_error *error) {
+    tc_backdrop backdrop;
+    TC_TRY(tc_backdrop_of(&writer->painter, &backdrop, result, error));
+    const int32_t width = result->width, height = result->height;
+    const size_t pitch = (size_t)width * 3;
+    if (!tc_reserve((void *)&writer->pixels, &writer->pixel_capacity, pitch * (size_t)height, 1))
         return tc_out_of_memory(error);
-    memcpy(writer->pixels, result->pixels, bytes);
-    *surface = (tc_surface){writer->pixels, pitch, result->width, result->height};
-    tc_draw_result(surface, result);
-    return TIERCEL_OK;
-}
-
-static tiercel_status add_to_video(tiercel_writer *writer, const tiercel_result *result,
-                                   tiercel_error *error) {
-    tc_surface surface;
-    TC_TRY(draw(writer, result, &surface, error));
-    return tc_videos_add(&writer->videos, result, &surface, error);
+    const tc_picture target = tc_rgb_picture(writer->pixels, (int32_t)pitch, width, height);
+    TC_TRY(tc_paint(&writer->painter, result, &backdrop, &target, false, error));
+    return tc_write_image(path, &(tc_surface){writer->pixels, pitch, width, height}, error);
 }
 
 static tiercel_status write_file(tiercel_writer *writer, const char *path,
@@ -144,13 +138,9 @@ static tiercel_status write_file(tiercel_writer *writer, const char *path,
     TC_TRY(tc_guard_check(&writer->guard, path, error));
     if (writer->options.format == TIERCEL_OUTPUT_YOLO)
         return write_labels(writer, path, result, error);
-    if (tc_has_extension(path, "mp4")) {
-        TC_TRY(tc_videos_start(&writer->videos, path, result, error));
-        return add_to_video(writer, result, error);
-    }
-    tc_surface surface;
-    TC_TRY(draw(writer, result, &surface, error));
-    return tc_write_image(path, &surface, error);
+    if (tc_has_extension(path, "mp4"))
+        return tc_videos_start(&writer->videos, &writer->painter, path, result, error);
+    return write_picture(writer, path, result, error);
 }
 
 static tiercel_status write_in_folder(tiercel_writer *writer, const tiercel_result *result,
@@ -216,7 +206,7 @@ tiercel_status tc_writer_write(tiercel_writer *writer, const tiercel_result *res
     if (kind == TIERCEL_OUTPUT_MOT)
         return write_tracks(writer, result, error);
     if (tc_videos_continue(&writer->videos, result))
-        return add_to_video(writer, result, error);
+        return tc_videos_add(&writer->videos, &writer->painter, result, error);
     if (writer->options.folder)
         return write_in_folder(writer, result, error);
     if ((kind == TIERCEL_OUTPUT_YOLO || kind == TIERCEL_OUTPUT_DRAWING) && writer->files++)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "media/kept.h"
 #include "pipeline/ticket.h"
 
 _Thread_local int tc_callback_depth;
@@ -39,6 +40,7 @@ void tc_job_free(tc_job *job) {
     tc_shared_release(job->models);
     tc_free(job->findings);
     tc_free(job->pixels);
+    tc_kept_free(job->kept);
     tc_free(job->points);
     tc_free(job);
 }

@@ -17,6 +17,7 @@ typedef struct tc_job {
     struct tc_frame_ticket *ticket; /* that gets the result; NULL: it is received */
     tc_shared *models;
     void *findings, *pixels, *points;
+    struct tc_kept *kept;
     tiercel_error error;
     char name[];
 } tc_job;

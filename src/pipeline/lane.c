@@ -192,28 +192,18 @@ static void *run_batcher(void *argument) {
     return NULL;
 }
 
-static tiercel_status keep_pixels(tc_lane *lane, tc_job *job, tiercel_error *error) {
-    job->pixels = tc_malloc((size_t)job->result.width * (size_t)job->result.height, 3);
-    if (!job->pixels)
-        return tc_out_of_memory(error);
-    return tc_download_rgb(lane->pool, tc_unturned(job->frame), job->pixels, error);
-}
-
-static void adopt_findings(tc_lane *lane, tc_job *job, tc_findings *findings) {
+static void adopt_findings(tc_job *job, tc_findings *findings) {
     tc_turn_findings_back(job->frame, findings);
     job->findings = findings->storage;
     if (findings->error.status != TIERCEL_OK) {
         job->error = findings->error;
         return;
     }
-    if (lane->pipeline->keep_pixels && keep_pixels(lane, job, &job->error) != TIERCEL_OK)
-        return;
     job->result.objects = findings->objects;
     job->result.object_count = tc_feed_select(job->feed, findings->objects, findings->object_count);
     job->result.top = findings->top;
     job->result.top_count = findings->top_count;
     job->result.truncated = findings->truncated;
-    job->result.pixels = job->pixels;
 }
 
 static void collect(tc_lane *lane, int32_t index) {
@@ -233,11 +223,13 @@ static void collect(tc_lane *lane, int32_t index) {
         if (!job->frame)
             continue;
         if (slot->error.status == TIERCEL_OK)
-            adopt_findings(lane, job, &lane->findings[place]);
+            adopt_findings(job, &lane->findings[place]);
         else
             job->error = slot->error;
         if (job->error.status == TIERCEL_OK)
             tc_tracking_collect(lane, slot, place, job);
+        if (job->error.status == TIERCEL_OK)
+            (void)tc_lane_keep(lane, job, &job->error);
         place++;
         if (job->error.status != TIERCEL_OK)
             tc_error_context(&job->error, "%s%sframe %" PRId64, job->name, job->name[0] ? ", " : "",
@@ -323,6 +315,7 @@ tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_
     if (options.model_count)
         TC_TRY(tc_analyzer_open(&lane->analyzer, lane->device, &options, error));
     TC_TRY(tc_frame_pool_open(&lane->pool, lane->device, error));
+    TC_TRY(tc_frame_pool_open(&lane->array_pool, lane->device, error));
     lane->max_frames = lane->analyzer ? tc_analyzer_max_frames(lane->analyzer)
                                       : frames_without_models(lane->device, options.batch);
     TC_TRY(tc_tracking_open(lane, error));
@@ -349,6 +342,7 @@ void tc_lane_close(tc_lane *lane) {
         tc_analyzer_close(lane->analyzer);
     tc_tracking_close(lane);
     tc_frame_pool_close(lane->pool);
+    tc_frame_pool_close(lane->array_pool);
     for (int32_t i = 0; i < lane->slot_count; i++)
         tc_free((void *)lane->slots[i].frames);
     tc_free(lane->findings);

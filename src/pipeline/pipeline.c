@@ -31,11 +31,13 @@ static void adopt(tiercel_pipeline *pipeline, const tc_pipeline_config *config) 
     pipeline->caller_notifier = config->analyzer.notifier;
     pipeline->notifier = (tc_notifier){forward_notice, pipeline};
     pipeline->models = config->models;
-    pipeline->keep_pixels = config->keep_pixels;
+    pipeline->keeping = config->keeping;
     pipeline->events = config->events;
     pipeline->tracking = config->tracking;
     /* Results with pixels are large, so few of them may wait. */
-    pipeline->done_limit = config->keep_pixels ? 4 : MIN_DONE_LIMIT * config->device_count;
+    pipeline->done_limit = config->keeping.pixels || config->keeping.frames
+                               ? 4
+                               : MIN_DONE_LIMIT * config->device_count;
     pipeline->submitted.pipeline = pipeline;
     pipeline->submitted.lane = &pipeline->lanes[0];
     pipeline->lane_count = config->device_count;
@@ -80,6 +82,10 @@ bool tc_pipeline_is_ours(const tiercel_pipeline *pipeline) {
 
 const tc_device *tc_pipeline_device(const tiercel_pipeline *pipeline) {
     return pipeline->lanes[0].device;
+}
+
+struct tc_imports *tc_pipeline_imports(const tiercel_pipeline *pipeline) {
+    return tc_frame_pool_imports(pipeline->submitted.lane->pool);
 }
 
 static void wake_batchers(tiercel_pipeline *pipeline) {

@@ -11,13 +11,19 @@
 #define TC_MAX_SLOTS 3
 #define TC_MAX_BATCH 1024
 
+/* What results carry beside their objects. */
+typedef struct tc_keeping {
+    bool pixels, frames, objects;
+} tc_keeping;
+
 typedef struct tc_pipeline_config {
     tc_device *devices[TC_MAX_DEVICES];
     int32_t device_count;
     tc_analyzer_options analyzer; /* its slots are chosen here */
     tc_shared *models;            /* keeps the analyzer's models alive */
     tc_tracking tracking;
-    bool keep_pixels, events;
+    tc_keeping keeping;
+    bool events;
 } tc_pipeline_config;
 
 /* Closes the devices and lets go of the models. */
@@ -34,6 +40,7 @@ void tc_pipeline_close(tiercel_pipeline *pipeline);
 /* Whether this process has the pipeline's threads, which a child of fork does not. */
 bool tc_pipeline_is_ours(const tiercel_pipeline *pipeline);
 const tc_device *tc_pipeline_device(const tiercel_pipeline *pipeline);
+struct tc_imports *tc_pipeline_imports(const tiercel_pipeline *pipeline);
 
 tiercel_status tc_pipeline_add_source(tiercel_pipeline *pipeline, const char *path,
                                       const tiercel_source_options *options, int64_t *source_id,

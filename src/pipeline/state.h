@@ -65,8 +65,9 @@ typedef struct tc_lane {
     int64_t queued_frames;
     double *wait_account, waiting_since; /* the counter that the sleeping batcher will add to */
     tc_findings *findings;
-    tc_frame_pool *pool;   /* for submitted frames and kept pixels */
-    tiercel_error failure; /* of the device, for good */
+    tc_frame_pool *pool;       /* for submitted frames, and copies */
+    tc_frame_pool *array_pool; /* for objects that stay on the device */
+    tiercel_error failure;     /* of the device, for good */
     pthread_cond_t batcher_wake, collector_wake;
     pthread_t batcher, collector;
     bool has_batcher, has_collector, batcher_ended;
@@ -79,7 +80,8 @@ struct tiercel_pipeline {
     tc_notifier caller_notifier, notifier;
     tc_shared *models;
     tc_tracking tracking;
-    bool keep_pixels, events, finished, closing;
+    tc_keeping keeping;
+    bool events, finished, closing;
     int32_t callers; /* inside a call that may wait */
 
     tc_lane lanes[TC_MAX_DEVICES];
@@ -115,6 +117,9 @@ void tc_lane_close(tc_lane *lane);
  */
 tiercel_status tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *frame, double angle,
                                   tiercel_error *error);
+
+/* Gives a job whose result is complete what the options ask to keep. Without the lock. */
+tiercel_status tc_lane_keep(const tc_lane *lane, tc_job *job, tiercel_error *error);
 
 /* The rest is called with the lock. */
 void tc_pipeline_wake_receivers(tiercel_pipeline *pipeline);

@@ -1,7 +1,7 @@
 #include "pipeline/turning.h"
 
 #include "base/alloc.h"
-#include "media/view.h"
+#include "media/render.h"
 #include "vision/findings.h"
 #include "vision/geometry.h"
 
@@ -27,43 +27,6 @@ const tc_frame *tc_unturned(const tc_frame *frame) {
     return frame->release == release_turned ? ((const turned_frame *)frame)->original : frame;
 }
 
-static tiercel_status draw(turned_frame *turned, const tc_turn *turn, const tc_stage_buffer *stage,
-                           tiercel_error *error) {
-    tc_device *device = turned->device;
-    const tc_picture *picture = &turned->pixels->picture;
-    const tc_transform_output output = {
-        .data = (void *)picture->planes[0],
-        .width = picture->width,
-        .height = picture->height,
-        .pitch = picture->pitches[0],
-        .type = TC_U8,
-        .fill = TC_LETTERBOX_FILL * 0x010101U,
-        .scale = {1, 1, 1},
-    };
-    tc_transform_job *job = (tc_transform_job *)stage->bytes;
-    TC_TRY(tc_turn_job(job, &turned->back, &turned->original->picture, turn, false, false,
-                       (tc_rect){0, 0, turn->width, turn->height}, error));
-    if (turned->original->ready)
-        TC_TRY(device->ops->queue_wait(device, stage->queue, turned->original->ready, error));
-    TC_TRY(device->transform->transform(device, stage->queue, job, 1, &output, error));
-    return tc_frame_filled(turned->pixels, stage->queue, error);
-}
-
-static tiercel_status make_pixels(tc_frame_pool *pool, turned_frame *turned, const tc_turn *turn,
-                                  tiercel_error *error) {
-    const tc_picture shape = {.width = turn->width, .height = turn->height, .orientation = 1};
-    TC_TRY(tc_frame_pool_take(pool, &turned->pixels, &shape, error));
-    tc_stage_buffer *stage;
-    tiercel_status status = tc_frame_pool_stage(pool, &stage, sizeof(tc_transform_job), error);
-    if (status == TIERCEL_OK) {
-        status = draw(turned, turn, stage, error);
-        tc_frame_pool_unstage(pool, stage);
-    }
-    if (status != TIERCEL_OK)
-        turned->pixels->release(turned->pixels);
-    return status;
-}
-
 tiercel_status tc_turn_frame(tc_frame_pool *pool, tc_frame **frame, double degrees,
                              tiercel_error *error) {
     if (fmod(degrees, 360) == 0)
@@ -73,7 +36,8 @@ tiercel_status tc_turn_frame(tc_frame_pool *pool, tc_frame **frame, double degre
     if (!turned)
         return tc_out_of_memory(error);
     *turned = (turned_frame){**frame, tc_frame_pool_device(pool), *frame, .region = turn.region};
-    const tiercel_status status = make_pixels(pool, turned, &turn, error);
+    const tiercel_status status =
+        tc_render_turn(pool, &turned->pixels, &turned->back, *frame, &turn, error);
     if (status != TIERCEL_OK) {
         tc_free(turned);
         return status;

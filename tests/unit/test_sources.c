@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "cpu/cpu.h"
+#include "device/draw.h"
 #include "media/listing.h"
 #include "media/source.h"
 #include "media/transfer.h"
@@ -34,18 +35,23 @@ static void colour_of(int32_t index, uint8_t rgb[3]) {
     memcpy(rgb, (uint8_t[]){2 * index, 200, 250 - 2 * index}, 3);
 }
 
-/* An odd size at first, and another size later. */
+static tiercel_status add_picture(tc_video_writer *writer, tc_device *cpu, int32_t index,
+                                  tiercel_error *error) {
+    uint8_t rgb[3];
+    colour_of(index, rgb);
+    tc_draw_job job = {.source = tc_rgb_picture(rgb, 3, 1, 1)}; /* its edge fills the rest */
+    TC_TRY(tc_video_writer_begin(writer, &job.target, &(bool){0}, error));
+    TC_TRY(cpu->draw->draw(cpu, NULL, &job, error));
+    return tc_video_writer_add(writer, time_of(index), error);
+}
+
 static tiercel_status write_clip(const char *path, tiercel_error *error) {
-    static uint8_t pixels[HEIGHT + 1][WIDTH + 1][4];
+    tc_device *cpu = test_device(BACKEND_CPU);
     tc_video_writer *writer;
-    tiercel_status status = tc_video_writer_open(&writer, path, 10, -1, error);
-    for (int32_t index = 0; status == TIERCEL_OK && index < FRAMES; index++) {
-        for (int32_t i = 0; i < (WIDTH + 1) * (HEIGHT + 1); i++)
-            colour_of(index, pixels[i / (WIDTH + 1)][i % (WIDTH + 1)]);
-        const tc_rgb_image image = {**pixels, sizeof *pixels, index < 50 ? WIDTH + 1 : 64,
-                                    HEIGHT + 1, true};
-        status = tc_video_writer_add(writer, &image, time_of(index), error);
-    }
+    tiercel_status status =
+        tc_video_writer_open(&writer, path, WIDTH + 1, HEIGHT + 1, 10, cpu, error);
+    for (int32_t index = 0; status == TIERCEL_OK && index < FRAMES; index++)
+        status = add_picture(writer, cpu, index, error);
     const tiercel_status closed = tc_video_writer_close(writer, status ? NULL : error);
     return status ? status : closed;
 }

@@ -1,0 +1,67 @@
+/* Marks over a picture, and the result as RGB or as an encoder's 4:2:0, in one pass. */
+#ifndef TC_DEVICE_DRAW_H
+#define TC_DEVICE_DRAW_H
+
+#include "device/transform.h"
+#include "math/mark.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* All of it is in the device's memory. */
+typedef struct tc_draw_job {
+    tc_picture source;
+    /*
+     * RGB, or I420 with even sides, in BT.601's limited range. It gets the top left of the upright
+     * source. On the CPU it may be the source itself.
+     */
+    tc_picture target;
+    const tc_mark *marks; /* from the bottom up */
+    int32_t mark_count;
+    const uint8_t *data;
+} tc_draw_job;
+
+typedef struct tc_draw_ops {
+    tiercel_status (*draw)(tc_device *device, tc_queue *queue, const tc_draw_job *job,
+                           tiercel_error *error);
+} tc_draw_ops;
+
+TC_INLINE uint8_t *tc_byte_of(const tc_picture *picture, int32_t plane, int32_t column, int32_t y) {
+    return (uint8_t *)picture->planes[plane] + (ptrdiff_t)y * picture->pitches[plane] + column;
+}
+
+TC_INLINE void tc_write_yuv_quad(const tc_picture *target, int32_t x, int32_t y,
+                                 const uint32_t quad[4]) {
+    tc_rgb sum = {0, 0, 0};
+    for (int32_t i = 0; i < 4; i++) {
+        const tc_rgb p = {tc_level_of(quad[i], 0), tc_level_of(quad[i], 1),
+                          tc_level_of(quad[i], 2)};
+        *tc_byte_of(target, 0, x + i % 2, y + i / 2) =
+            (uint8_t)((16829 * p.r + 33039 * p.g + 6416 * p.b + (33 << 15)) >> 16);
+        tc_weigh_in(&sum, p, 1);
+    }
+    *tc_byte_of(target, 1, x / 2, y / 2) =
+        (uint8_t)((-9714 * sum.r - 19070 * sum.g + 28784 * sum.b + (257 << 17)) >> 18);
+    *tc_byte_of(target, 2, x / 2, y / 2) =
+        (uint8_t)((28784 * sum.r - 24103 * sum.g - 4681 * sum.b + (257 << 17)) >> 18);
+}
+
+/* Two rows of two pixels, of which the first is in the target, at even x and y. */
+TC_INLINE void tc_write_quad(const tc_picture *target, int32_t x, int32_t y,
+                             const uint32_t quad[4]) {
+    if (target->format == TIERCEL_FORMAT_I420) {
+        tc_write_yuv_quad(target, x, y, quad);
+        return;
+    }
+    for (int32_t i = 0; i < 4; i++)
+        for (int32_t colour = 0; colour < 3; colour++)
+            if (x + i % 2 < target->width && y + i / 2 < target->height)
+                *tc_byte_of(target, 0, 3 * (x + i % 2) + colour, y + i / 2) =
+                    (uint8_t)tc_level_of(quad[i], colour);
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif
