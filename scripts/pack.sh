@@ -66,6 +66,7 @@ if [[ $kind == gpu-tests ]]; then
     cmake --install "$build" --prefix "$root" --strip --component tests >/dev/null
     install -D -t "$root/scripts" scripts/run_tests.py
     install -D -t "$root/tests/python" tests/python/*.py
+    install -D -t "$root/python/tiercel" python/tiercel/*.py
     install -D -t "$root/bench" bench/*.py
     install -D -t "$root/demo" demo/*.*
     cp pyproject.toml "$root"

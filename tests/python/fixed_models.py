@@ -54,6 +54,14 @@ def colour_model(path, size=(32, 32), meta=None):
     return save_model(path, nodes, {}, ["output0"], size, meta)
 
 
+def doubling_model(path):
+    """For an engine: rows of four numbers, and the same times two."""
+    x, y = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, ["rows", 4]) for n in "xy")
+    graph = helper.make_graph([helper.make_node("Add", ["x", "x"], ["y"])], "doubling", [x], [y])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), path)
+    return path
+
+
 def anchors(objects, classes=2, extras=0, count=16):
     """YOLOv8's output, from (corners, class, score, extras...) for each object."""
     table = np.zeros((count, 4 + classes + extras), np.float32)

@@ -2,12 +2,24 @@
 
 import lzma
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TIERCEL_BUILD", ROOT / "build")).resolve()
 DATA = Path(os.environ.get("TIERCEL_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
+# The Python package of this tree, with this build's library. The GPU tests' archive has it in lib/.
+_LIBRARIES = [BUILD / "libtiercel.so", BUILD.parent / "lib" / "libtiercel.so"]
+LIBRARY = next((path for path in _LIBRARIES if path.exists()), _LIBRARIES[0])
+
+
+def use_package():
+    """Lets this process and those that it starts import tiercel."""
+    folder = str(ROOT / "python")
+    sys.path.insert(0, folder)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+    os.environ["TIERCEL_LIBRARY"] = str(LIBRARY)
 
 
 def shared_model(name):

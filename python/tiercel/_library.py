@@ -1,0 +1,158 @@
+"""Loading the C library, calling it, and owning what it opens. Every call releases the GIL."""
+
+import ctypes
+import functools
+import logging
+import math
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from . import _abi as abi
+from ._errors import ArgumentError, StateError, exception
+
+FOLDER = Path(__file__).resolve().parent
+# Python runs signal handlers only between calls, so no call waits for longer than this.
+LONGEST_WAIT = 0.1
+
+log = logging.getLogger("tiercel")
+
+
+@functools.cache
+def _load() -> ctypes.CDLL:
+    path = os.environ.get("TIERCEL_LIBRARY") or str(FOLDER / "lib" / "libtiercel.so.0")
+    try:
+        return ctypes.CDLL(path)
+    except OSError as error:
+        raise ImportError(
+            f"cannot load Tiercel's library: {error}. Install the package with pip, "
+            "or set TIERCEL_LIBRARY to the path of libtiercel.so"
+        ) from None
+
+
+class _Library:
+    """The library's functions, each bound at its first use."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in abi.FUNCTIONS:
+            raise AttributeError(name)
+        result, *parameters = (abi.CODES[code] for code in abi.FUNCTIONS[name].replace(" ", ""))
+        function: Any = _load()[name]
+        function.restype, function.argtypes = result, parameters
+        setattr(self, name, function)
+        return function
+
+
+lib = _Library()
+
+# The callback is a built-in method, given the null user pointer as the index. So no Python code
+# runs inside the library, where a KeyboardInterrupt would be lost: `check` logs what it collected.
+_notices: deque[bytes] = deque()
+_collect = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, ctypes.c_char_p)(_notices.insert)
+NOTICE = ctypes.cast(_collect, ctypes.c_void_p).value
+
+
+def _log_notices() -> None:
+    while True:
+        try:
+            notice = _notices.pop()
+        except IndexError:
+            return
+        log.warning("%s", notice.decode(errors="replace"))
+
+
+def check(status: int, error: abi.Error) -> int:
+    if _notices:
+        _log_notices()
+    if status < 0:
+        raise exception(error)
+    return status
+
+
+def call(function: Callable[..., int], *arguments: Any) -> int:
+    """For a function whose last parameter is the error."""
+    error = abi.Error()
+    try:
+        status = function(*arguments, ctypes.byref(error))
+    finally:
+        del arguments  # a traceback that held a handle would keep it from closing
+    return check(status, error)
+
+
+def persist(attempt: Callable[[float], bool], timeout: float | None) -> bool:
+    """Repeats an attempt, which waits for at most the seconds that it is given, until it works."""
+    if timeout is not None and not timeout >= 0:
+        raise ArgumentError(f"a timeout is None or at least 0, not {timeout}")
+    left = math.inf if timeout is None else timeout
+    deadline = time.monotonic() + left
+    while not attempt(min(left, LONGEST_WAIT)):
+        left = deadline - time.monotonic()
+        if left <= 0:
+            return False
+    return True
+
+
+def _close(close: Callable[[int], object], address: int, process: int, kept: object) -> None:
+    if os.getpid() != process:
+        return  # a child of fork has none of the threads that closing would wait for
+    if close(address) == abi.ERROR_STATE:  # the collector ran inside an engine's function
+        threading.Thread(target=_close, args=(close, address, process, kept)).start()
+
+
+class Handle:
+    """Something open in C, which is closed when the last reference to it goes, or at exit.
+
+    A call that is given the handle is such a reference. So one thread may let go of it while
+    others are inside the library, with no lock that Ctrl-C could leave held.
+    """
+
+    def __init__(self, address: int, close: Callable[[int], object], kept: object = None) -> None:
+        """`kept` lives until closing has ended."""
+        self.address = address
+        self._as_parameter_ = ctypes.c_void_p(address)
+        self.finalizer = weakref.finalize(self, _close, close, address, os.getpid(), kept)
+
+
+def open_handle(kind: str, *arguments: Any, kept: object = None) -> Handle:
+    """Calls tiercel_KIND_open, and later tiercel_KIND_close."""
+    opened = ctypes.c_void_p()
+    try:
+        call(getattr(lib, f"tiercel_{kind}_open"), ctypes.byref(opened), *arguments)
+    except KeyboardInterrupt:
+        getattr(lib, f"tiercel_{kind}_close")(opened)
+        raise
+    return Handle(opened.value or 0, getattr(lib, f"tiercel_{kind}_close"), kept)
+
+
+_Self = TypeVar("_Self", bound="Resource")
+
+
+class Resource:
+    """Closed by `close`, by leaving a `with` block, or when nothing refers to it any more."""
+
+    _handle: Handle | None = None
+
+    def _open(self) -> Handle:
+        handle = self._handle
+        if handle is None or not handle.finalizer.alive:
+            raise StateError(f"the {type(self).__name__} is closed")
+        return handle
+
+    @property
+    def closed(self) -> bool:
+        return self._handle is None
+
+    def close(self) -> None:
+        """From any thread. Calls that are waiting in others raise StateError."""
+        self._handle = None
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

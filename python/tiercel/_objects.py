@@ -1,0 +1,214 @@
+"""Objects, as columns and one by one. Nothing is read from C until it is asked for."""
+
+import ctypes
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _abi as abi
+from ._arrays import view
+from ._masks import Masks
+
+if TYPE_CHECKING:
+    import supervision
+
+_ROW = np.dtype(abi.Object)
+
+
+def text_at(address: int) -> str:
+    return (ctypes.c_char_p(address).value or b"").decode(errors="replace")
+
+
+class ClassScore(NamedTuple):
+    class_id: int
+    name: str
+    score: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"class": self.class_id, "name": self.name, "score": self.score}
+
+
+def read_top(address: int, count: int) -> list[ClassScore]:
+    size = ctypes.sizeof(abi.ClassScore)
+    scores = (abi.ClassScore.from_address(address + i * size) for i in range(count))
+    return [ClassScore(s.class_id, s.name.decode(errors="replace"), s.score) for s in scores]
+
+
+class Objects:
+    """What was found in a frame or a crop, by falling score. Each array has a row an object."""
+
+    def __init__(self, address: int, count: int, frame: abi.Result, owner: object) -> None:
+        self._address, self._count, self._frame, self._owner = address, count, frame, owner
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> "Object":
+        return Object(self, range(self._count)[index])
+
+    def __iter__(self) -> Iterator["Object"]:
+        return (Object(self, index) for index in range(self._count))
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    @cached_property
+    def _rows(self) -> NDArray[Any]:
+        return view(self._address, (self._count * _ROW.itemsize,), np.uint8, self._owner).view(_ROW)
+
+    @cached_property
+    def boxes(self) -> NDArray[np.float32]:
+        """(N, 4): x1, y1, x2 and y2, in pixels of the upright frame."""
+        return self._rows["box"].copy()
+
+    @cached_property
+    def scores(self) -> NDArray[np.float32]:
+        return self._rows["score"].copy()
+
+    @cached_property
+    def class_ids(self) -> NDArray[np.int32]:
+        return self._rows["class_id"].copy()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [text_at(address) for address in self._rows["name"].tolist()]
+
+    @cached_property
+    def model_ids(self) -> NDArray[np.int32]:
+        """Which of the pipeline's models found each, from 0."""
+        return self._rows["model"].copy()
+
+    @cached_property
+    def track_ids(self) -> NDArray[np.int64]:
+        """From 1 within a source; 0 for an object without one."""
+        return self._rows["track"].copy()
+
+    @cached_property
+    def masks(self) -> Masks:
+        return Masks(self._rows["mask"], self._frame.height, self._frame.width, self._owner)
+
+    def _gather(self, column: str, counts: list[int], shape: tuple[int, int]) -> NDArray[Any]:
+        gathered = np.full((self._count, *shape), np.nan, np.float32)
+        for row, address, count in zip(gathered, self._rows[column].tolist(), counts):
+            if address:
+                row[:count] = view(address, (count, shape[1]), np.float32)
+        return gathered
+
+    @cached_property
+    def keypoints(self) -> NDArray[np.float32]:
+        """(N, K, 3): x, y and confidence. NaN where an object has fewer than another."""
+        counts = self._rows["keypoint_count"].tolist()
+        return self._gather("keypoints", counts, (max(counts, default=0), 3))
+
+    @cached_property
+    def corners(self) -> NDArray[np.float32]:
+        """(N, 4, 2), of oriented boxes. NaN for other objects."""
+        return self._gather("corners", [4] * self._count, (4, 2))
+
+    def to_supervision(self, masks: bool = True) -> "supervision.Detections":
+        """Without `masks`, none is decoded. Objects that have no track id get -1 if others have."""
+        import supervision
+
+        data: dict[str, Any] = {"class_name": np.array(self.names, str)}
+        if self._rows["corners"].any():
+            data["xyxyxyxy"] = self.corners.copy()
+        has_masks = masks and self._rows["mask"]["run_count"].any()
+        tracks = self.track_ids
+        return supervision.Detections(
+            xyxy=self.boxes.copy(),
+            mask=np.asarray(self.masks) if has_masks else None,
+            confidence=self.scores.copy(),
+            class_id=self.class_ids.astype(int),
+            tracker_id=np.where(tracks, tracks, -1) if tracks.any() or not len(self) else None,
+            data=data,
+        )
+
+
+class Object:
+    __slots__ = ("_index", "_objects", "_struct")
+
+    def __init__(self, objects: Objects, index: int) -> None:
+        self._objects, self._index = objects, index
+        self._struct = abi.Object.from_address(objects._address + index * _ROW.itemsize)
+
+    @property
+    def box(self) -> tuple[float, float, float, float]:
+        x1, y1, x2, y2 = self._struct.box[:]
+        return x1, y1, x2, y2
+
+    @property
+    def score(self) -> float:
+        return float(self._struct.score)
+
+    @property
+    def class_id(self) -> int:
+        return int(self._struct.class_id)
+
+    @property
+    def name(self) -> str:
+        return text_at(self._struct.name)
+
+    @property
+    def model_id(self) -> int:
+        return int(self._struct.model)
+
+    @property
+    def track_id(self) -> int | None:
+        return self._struct.track or None
+
+    @property
+    def mask(self) -> NDArray[np.bool_] | None:
+        """(H, W), decoded anew each time."""
+        return self._objects.masks[self._index] if self._struct.mask.run_count else None
+
+    @property
+    def keypoints(self) -> NDArray[np.float32] | None:
+        address, count = self._struct.keypoints, self._struct.keypoint_count
+        return view(address, (count, 3), np.float32).copy() if count else None
+
+    @property
+    def corners(self) -> NDArray[np.float32] | None:
+        address = self._struct.corners
+        return view(address, (4, 2), np.float32).copy() if address else None
+
+    @property
+    def top(self) -> list[ClassScore]:
+        """The best classes of a classifier that ran on its crop."""
+        return read_top(self._struct.top, self._struct.top_count)
+
+    @property
+    def children(self) -> Objects:
+        """What a detector found in its crop."""
+        struct, parent = self._struct, self._objects
+        return Objects(struct.children or 0, struct.child_count, parent._frame, parent._owner)
+
+    def to_dict(self, compress_masks: bool = True) -> dict[str, Any]:
+        """With the keys of the command's records. An uncompressed mask is an array of its runs."""
+        struct, masks = self._struct, self._objects.masks
+        record = {
+            "class": struct.class_id,
+            "name": self.name,
+            "score": struct.score,
+            "box": struct.box[:],
+            "model": struct.model,
+        }
+        if struct.track:
+            record["track"] = struct.track
+        if struct.mask.run_count:
+            record["mask"] = (masks.rle if compress_masks else masks.runs)(self._index)
+        for key, points in (("keypoints", self.keypoints), ("corners", self.corners)):
+            if points is not None:
+                record[key] = points.tolist()
+        if struct.top_count:
+            record["top"] = [score.to_dict() for score in self.top]
+        if struct.child_count:
+            record["children"] = [child.to_dict(compress_masks) for child in self.children]
+        return record
+
+    def __repr__(self) -> str:
+        track = f" #{self.track_id}" if self.track_id else ""
+        x1, y1, x2, y2 = self.box
+        return f"<{self.name}{track} {self.score:.2f} at {x1:.0f},{y1:.0f},{x2:.0f},{y2:.0f}>"

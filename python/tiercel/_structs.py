@@ -1,0 +1,106 @@
+"""Python values into C structs, and back. Left alone, ctypes would wrap and cut them in silence."""
+
+import ctypes
+import dataclasses
+import functools
+import operator
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from . import _abi as abi
+from ._errors import ArgumentError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Region: TypeAlias = tuple[int, int, int, int]
+"""x, y, width and height."""
+
+_Struct = TypeVar("_Struct", bound=ctypes.Structure)
+_Record = TypeVar("_Record")
+_INTEGERS = (ctypes.c_uint8, ctypes.c_int32, ctypes.c_int64, ctypes.c_size_t)
+
+
+def encode(text: PathLike) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise ArgumentError(f"{text!r} holds a null character")
+    return encoded
+
+
+def or_zero(value: float | None) -> float | None:
+    """In C an option of 0 takes its default."""
+    return abi.ZERO if value == 0 else value
+
+
+def pair(name: str, size: int | tuple[int, int]) -> tuple[int, int]:
+    """A width and a height, from both or from the side of a square."""
+    sides = tuple(size) if isinstance(size, tuple | list) else (size, size)
+    if len(sides) != 2:
+        raise ArgumentError(f"{name} is a number or (width, height), not {size}")
+    return sides[0], sides[1]
+
+
+def refuse_unknown(options: Mapping[str, object], *kinds: type) -> None:
+    """Checks keyword arguments against the TypedDicts that describe them."""
+    known = [name for kind in kinds for name in kind.__annotations__]
+    for name in options:
+        if name not in known:
+            raise TypeError(f"there is no option {name!r}; choose from {', '.join(known)}")
+
+
+def _elements(name: str, kind: Any, values: Any, count: int) -> list[Any]:
+    if len(values) != count:
+        raise ArgumentError(f"{name} takes {count} values, not {len(values)}")
+    return [convert(name, kind, value) for value in values]
+
+
+def convert(name: str, kind: Any, value: Any) -> Any:
+    if kind in _INTEGERS:
+        number = operator.index(value)
+        if kind(number).value != number:
+            raise ArgumentError(f"{name} is out of range: {number}")
+        return number
+    if kind is ctypes.c_char_p:
+        return encode(value)
+    if issubclass(kind, abi.Enum):
+        if value not in kind.names:
+            raise ArgumentError(f"{name} is one of {', '.join(kind.names)}; not {value!r}")
+        return kind.names.index(value)
+    if kind is abi.Rect:
+        return kind(*_elements(name, ctypes.c_int32, value, 4))
+    if issubclass(kind, ctypes.Array):
+        return kind(*_elements(name, kind._type_, value, kind._length_))
+    if issubclass(kind, ctypes._Pointer):
+        if isinstance(value, ctypes.Structure):
+            return ctypes.pointer(value)
+        element: Any = kind._type_
+        return convert(name, element * len(value), value)
+    return value
+
+
+@functools.cache
+def _types(kind: Any) -> dict[str, Any]:
+    return dict(kind._fields_)
+
+
+def make(kind: type[_Struct], /, **values: Any) -> _Struct:
+    """None takes the library's default. A float of 0 means 0, and an integer may not be 0."""
+    struct, types = kind(), _types(kind)
+    for name, value in values.items():
+        if value is None:
+            continue
+        if types[name] is ctypes.c_float:
+            value = or_zero(value)
+        elif types[name] in _INTEGERS and value == 0:
+            raise ArgumentError(f"{name} may not be 0")
+        setattr(struct, name, convert(name, types[name], value))
+    return struct
+
+
+def read(record: type[_Record], struct: ctypes.Structure, /, **given: Any) -> _Record:
+    """A dataclass, from the struct's fields of the same names."""
+    for field in dataclasses.fields(record):  # type: ignore[arg-type]
+        if field.name not in given:
+            value = getattr(struct, field.name)
+            given[field.name] = os.fsdecode(value) if isinstance(value, bytes) else value
+    return record(**given)

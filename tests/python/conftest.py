@@ -1,0 +1,15 @@
+"""Set-up for all of the tests."""
+
+import pytest
+
+from places import use_package
+
+use_package()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A sanitized library cannot be loaded into an ordinary interpreter."""
+    for item in items:
+        if item.path.name.startswith("test_python_"):
+            item.add_marker(pytest.mark.slow)
