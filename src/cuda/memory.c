@@ -92,13 +92,26 @@ static tiercel_status event_seconds(tc_device *device, tc_event *start, tc_event
     return TIERCEL_OK;
 }
 
-static tiercel_status queue_create(tc_device *device, tc_queue **queue, tiercel_error *error) {
+static tiercel_status create_stream(tc_device *device, tc_queue **queue, bool urgent,
+                                    tiercel_error *error) {
     *queue = NULL;
     TC_TRY(tc_cuda_enter(device, error));
+    int least, priority = 0;
+    if (urgent)
+        TC_CUDA_TRY(cudaDeviceGetStreamPriorityRange(&least, &priority));
     cudaStream_t stream;
-    TC_CUDA_TRY(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    TC_CUDA_TRY(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority));
     *queue = (tc_queue *)stream;
     return TIERCEL_OK;
+}
+
+static tiercel_status queue_create(tc_device *device, tc_queue **queue, tiercel_error *error) {
+    return create_stream(device, queue, false, error);
+}
+
+static tiercel_status urgent_queue_create(tc_device *device, tc_queue **queue,
+                                          tiercel_error *error) {
+    return create_stream(device, queue, true, error);
 }
 
 static void queue_destroy(tc_device *device, tc_queue *queue) {
@@ -132,6 +145,7 @@ const tc_device_ops tc_cuda_device_ops = {
     .copy = copy_rows,
     .fill = fill,
     .queue_create = queue_create,
+    .urgent_queue_create = urgent_queue_create,
     .queue_destroy = queue_destroy,
     .queue_wait = queue_wait,
     .queue_finish = queue_finish,

@@ -47,6 +47,9 @@ typedef struct tc_device_ops {
                            size_t bytes, tiercel_error *error);
 
     tiercel_status (*queue_create)(tc_device *device, tc_queue **queue, tiercel_error *error);
+    /* One whose kernels overtake those that wait on other queues. NULL on the CPU. */
+    tiercel_status (*urgent_queue_create)(tc_device *device, tc_queue **queue,
+                                          tiercel_error *error);
     void (*queue_destroy)(tc_device *device, tc_queue *queue);
     /* Later work on the queue waits for the event; the host does not. */
     tiercel_status (*queue_wait)(tc_device *device, tc_queue *queue, tc_event *event,

@@ -80,7 +80,8 @@ static enum AVPixelFormat choose_format(AVCodecContext *codec, const enum AVPixe
 static tiercel_status use_hardware(tc_decoder *decoder, tiercel_error *error) {
     tc_device *device = decoder->device;
     AVCodecContext *codec = decoder->codec;
-    TC_TRY(device->ops->queue_create(device, &decoder->converter.queue, error));
+    /* A decoder stands still while the kernels that fetch its frame wait behind a network's. */
+    TC_TRY(device->ops->urgent_queue_create(device, &decoder->converter.queue, error));
     TC_TRY(tc_nvdec_wrap_device(&codec->hw_device_ctx, device, decoder->converter.queue, error));
     codec->get_format = choose_format;
     codec->thread_count = 1;

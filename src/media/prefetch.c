@@ -179,8 +179,8 @@ static int32_t gather_batch(tc_prefetch *self, slot **batch) {
 
 /* One file that the hardware refuses fails its batch, which libjpeg then goes through. */
 static void decode_batch(tc_prefetch *self, tc_nvjpeg *decoder, slot **batch, int32_t count) {
-    const tc_image_file *files[TC_NVJPEG_BATCH];
-    tc_picture shapes[TC_NVJPEG_BATCH];
+    const tc_image_file *files[TC_NVJPEG_BATCH] = {0};
+    tc_picture shapes[TC_NVJPEG_BATCH] = {0};
     tc_frame *frames[TC_NVJPEG_BATCH];
     for (int32_t i = 0; i < count; i++) {
         files[i] = &batch[i]->file;
