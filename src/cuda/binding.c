@@ -46,7 +46,7 @@ static tc_tensor tensor_of(const placer *placer, const tc_view *view) {
 static void place_weights(placer *placer, tc_bound_step *bound) {
     const tc_step *step = bound->step;
     const tc_conv *conv = &step->as.conv;
-    const size_t row = (size_t)step->outputs[0].layout.dims[TC_C] * sizeof(float);
+    const size_t row = (size_t)tc_filter_count(conv, &step->outputs[0].layout) * sizeof(float);
     const size_t taps = (size_t)conv->window.size[0] * (size_t)conv->window.size[1];
     const size_t inputs = (size_t)(step->inputs[0].layout.dims[TC_C] / conv->groups);
     bound->weights = place(placer, conv->weights, row * taps * inputs);

@@ -93,7 +93,7 @@ static void sign(const tc_conv_job *job, const tc_bound_step *last, signature *s
     shape->inputs = input->dims[TC_C];
     shape->height = output->dims[TC_Y];
     shape->width = output->dims[TC_X];
-    shape->outputs = output->dims[TC_C];
+    shape->outputs = tc_filter_count(&bound->step->as.conv, output);
     shape->chained_outputs = last != bound ? stored->layout.dims[TC_C] : 0;
     shape->pixels = input->type == TC_U8;
     shape->from_stem = job->stem != NULL;
@@ -196,6 +196,8 @@ static tiercel_status choose(tuner *tuner, int32_t index, int32_t chained, int32
 static bool can_chain(const tc_bound_step *first, const tc_bound_step *reader) {
     /* Past the last channel an added tensor may hold NaN, which a zero weight would not remove. */
     const bool adds = first->inputs[1].data || first->inputs[2].data;
+    if (first->step->as.conv.pairing != TC_UNPAIRED || reader->step->as.conv.pairing != TC_UNPAIRED)
+        return false;
     return !(adds && first->outputs[0].layout.dims[TC_C] % 8 != 0) && is_pointwise(reader->step) &&
            reader->step->as.conv.groups == 1 && !reader->inputs[1].data && !reader->inputs[2].data;
 }
@@ -229,7 +231,8 @@ static tiercel_status try_stem(tuner *tuner, int32_t index, tc_choice *choices,
         return TIERCEL_OK;
     if (choices[last].absorbed)
         last = tuner->steps[last].step->sole_reader;
-    if (!choices[last].tiled)
+    if (!choices[last].tiled || tuner->steps[index].step->as.conv.pairing != TC_UNPAIRED ||
+        tuner->steps[last].step->as.conv.pairing != TC_UNPAIRED)
         return TIERCEL_OK;
     tc_choice joined;
     TC_TRY(choose(tuner, last, choices[last].chained, index, &joined, error));

@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "base/alloc.h"
 #include "graph/emit.h"
 #include "graph/graph.h"
@@ -113,6 +115,8 @@ static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph
     tc_fold_upsampling(ir);
     tc_split_phases(ir);
     tc_widen(ir);
+    if (plan->precision == TC_F16 && found.best_rows && !getenv("TIERCEL_UNPAIRED"))
+        tc_pair_scored_maps(ir);
     tc_place(ir);
     tc_emit(ir, plan);
     return ir->status;
@@ -141,7 +145,7 @@ static tiercel_status compile(tc_plan **plan, const tc_graph *graph,
                               const tc_compile_options *options, tiercel_error *error) {
     if (options->precision != TC_F16 && options->precision != TC_F32)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the precision must be FP16 or FP32");
-    const size_t byte_limit = TC_MAX_FOLDED_BYTES + 4 * graph->heap.bytes;
+    const size_t byte_limit = TC_MAX_FOLDED_BYTES + 6 * graph->heap.bytes;
     tc_plan *made = tc_new_plan(options->precision, byte_limit);
     if (!made)
         return tc_out_of_memory(error);

@@ -97,7 +97,10 @@ static void emit_conv(tc_emitter *e, const tc_node *node) {
     tc_step step = image_step(e, node, TC_STEP_CONV);
     step.need = node->need;
     step.as.conv =
-        (tc_conv){filter->window, filter->groups, filter->activation,
+        (tc_conv){filter->window,
+                  filter->groups,
+                  filter->activation,
+                  filter->pairing,
                   .weights = tc_keep(e->ir, e->plan, filter->weights, tc_filter_row(node), row),
                   .bias = tc_keep(e->ir, e->plan, filter->bias, 1, row)};
     if (filter->padding_term)

@@ -52,6 +52,7 @@ typedef struct tc_filter {
     int32_t pad_end[2];
     int32_t groups, outputs;
     tc_activation activation;
+    tc_pairing pairing;
     float *weights, *bias, *padding_term;
 } tc_filter;
 
@@ -196,6 +197,11 @@ static inline bool tc_is_channel_concat(const tc_node *node) {
 
 static inline bool tc_is_dense_conv(const tc_node *node) {
     return node && node->op == TC_OP_CONV && node->as.conv.groups == 1;
+}
+
+static inline bool tc_is_depthwise_conv(const tc_node *node) {
+    return node->op == TC_OP_CONV && node->as.conv.groups == tc_channels(node) &&
+           node->as.conv.groups == tc_channels(node->inputs[TC_SOURCE]) && tc_channels(node) > 1;
 }
 
 /* Turns a view of the input of a view node into one of the node. Only a reshape can fail. */

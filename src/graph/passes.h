@@ -38,6 +38,9 @@ void tc_split_phases(tc_ir *ir);
 /* Adds spare channels where splits and concats would not be aligned. */
 void tc_widen(tc_ir *ir);
 
+/* Doubles the precision of the FP16 feature maps that a recognised head's scores depend on. */
+void tc_pair_scored_maps(tc_ir *ir);
+
 /* Uses the outputs' purposes. */
 void tc_assign_stages(tc_ir *ir);
 

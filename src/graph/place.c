@@ -146,7 +146,7 @@ static bool are_siblings(const tc_node *a, const tc_node *b) {
            !memcmp(&f->window, &g->window, sizeof f->window) &&
            !memcmp(f->pad_end, g->pad_end, sizeof f->pad_end) &&
            f->activation.kind == g->activation.kind && f->activation.slope == g->activation.slope &&
-           a->stage == b->stage && a->need.map == b->need.map &&
+           f->pairing == g->pairing && a->stage == b->stage && a->need.map == b->need.map &&
            (tc_taps(&f->window) == 1 || f->outputs <= MAX_MERGED_OUTPUTS - g->outputs);
 }
 
@@ -179,15 +179,16 @@ static void become_slice(tc_node *node, tc_node *whole, int32_t start) {
 }
 
 static tc_node *merge(tc_ir *ir, tc_node *a, tc_node *b) {
-    const size_t row = tc_filter_row(a) * sizeof(float), first = (size_t)tc_channels(a);
+    const size_t row = tc_filter_row(a) * sizeof(float), first = (size_t)a->as.conv.outputs;
+    const size_t second = (size_t)b->as.conv.outputs;
     tc_filter filter = a->as.conv;
-    filter.outputs += tc_channels(b);
+    filter.outputs += b->as.conv.outputs;
     if (!tc_alloc_filter(ir, &filter, tc_channels(a->inputs[TC_SOURCE])))
         return a;
     memcpy(filter.weights, a->as.conv.weights, first * row);
-    memcpy((char *)filter.weights + first * row, b->as.conv.weights, tc_channels(b) * row);
+    memcpy((char *)filter.weights + first * row, b->as.conv.weights, second * row);
     memcpy(filter.bias, a->as.conv.bias, first * sizeof(float));
-    memcpy(filter.bias + first, b->as.conv.bias, tc_channels(b) * sizeof(float));
+    memcpy(filter.bias + first, b->as.conv.bias, second * sizeof(float));
     ir->name = a->name;
     tc_node *addends[] = {a->inputs[TC_ADDEND], b->inputs[TC_ADDEND]};
     tc_node *addend = addends[0] ? tc_make_concat(ir, addends, 2, TC_CHANNELS) : NULL;
@@ -198,7 +199,7 @@ static tc_node *merge(tc_ir *ir, tc_node *a, tc_node *b) {
         put_over_both(addend, addends[0], addends[1]);
     put_over_both(both, a, b);
     become_slice(a, both, 0);
-    become_slice(b, both, (int32_t)first);
+    become_slice(b, both, tc_channels(a));
     return both;
 }
 

@@ -16,11 +16,6 @@ static int32_t place_of(const widening *w, int32_t channel) {
     return w->places ? w->places[channel] : channel;
 }
 
-static bool is_depthwise(const tc_node *node) {
-    return node->op == TC_OP_CONV && node->as.conv.groups == tc_channels(node) &&
-           node->as.conv.groups == tc_channels(node->inputs[TC_SOURCE]) && tc_channels(node) > 1;
-}
-
 static bool has_unaligned_part(const tc_node *concat) {
     for (int32_t i = 0; i < concat->input_count; i++)
         if (tc_channels(concat->inputs[i]) % TC_ALIGNMENT)
@@ -42,7 +37,7 @@ static void mark_cuts(tc_ir *ir, const tc_node *slice, widening *source) {
 static void mark_inputs(tc_ir *ir, const tc_node *node, widening *all) {
     const bool dense = tc_is_dense_conv(node);
     const bool keeps_channels = tc_is_channel_run(node) || tc_is_channel_concat(node) ||
-                                is_depthwise(node) || node->op == TC_OP_POOL ||
+                                tc_is_depthwise_conv(node) || node->op == TC_OP_POOL ||
                                 node->op == TC_OP_RESIZE;
     if (tc_is_channel_run(node))
         mark_cuts(ir, node, &all[node->inputs[0]->index]);
@@ -106,7 +101,7 @@ static void spread_filter(tc_filter *to, const tc_node *conv, const widening *in
 static tc_node *widen_conv(tc_ir *ir, const tc_node *conv, const widening *all, widening *result) {
     static const widening unchanged = {0};
     const widening *source = &all[conv->inputs[TC_SOURCE]->index];
-    const bool depthwise = is_depthwise(conv);
+    const bool depthwise = tc_is_depthwise_conv(conv);
     result->places = depthwise        ? source->places
                      : result->wanted ? aligned_places(ir, conv, result->cuts)
                                       : NULL;
@@ -165,7 +160,7 @@ static tc_node *widen_concat(tc_ir *ir, const tc_node *concat, const widening *a
 }
 
 static tc_node *widen_node(tc_ir *ir, const tc_node *node, const widening *all, widening *result) {
-    if (tc_is_dense_conv(node) || is_depthwise(node))
+    if (tc_is_dense_conv(node) || tc_is_depthwise_conv(node))
         return widen_conv(ir, node, all, result);
     if (tc_is_channel_concat(node))
         return widen_concat(ir, node, all, result);

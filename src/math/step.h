@@ -60,18 +60,39 @@ typedef struct tc_window {
     int32_t size[2], stride[2], dilation[2], pad[2];
 } tc_window;
 
+/*
+ * An FP16 image can hold each value as a pair of neighbouring channels: the nearest half, and what
+ * that leaves over. A convolution that makes pairs has a multiple of 8 of them.
+ */
+typedef enum tc_pairing {
+    TC_UNPAIRED,
+    /* Without groups. An addend or a residual is in pairs too. */
+    TC_PAIR_FROM_ONE_FILTER,
+    /* Depthwise. Two sums are added before the activation. It has no addend or residual. */
+    TC_PAIR_FROM_TWO_FILTERS,
+} tc_pairing;
+
+TC_INLINE int32_t tc_channels_per_filter(tc_pairing pairing) {
+    return pairing == TC_PAIR_FROM_ONE_FILTER ? 2 : 1;
+}
+
 typedef struct tc_conv {
     tc_window window;
     int32_t groups;
     tc_activation activation;
-    const float *weights; /* [outputs][size y][size x][inputs / groups] */
-    const float *bias;    /* [outputs] */
+    tc_pairing pairing;
+    const float *weights; /* [filters][size y][size x][inputs / groups] */
+    const float *bias;    /* [filters] */
     /*
-     * NULL, or [size y][size x][outputs]: added for each tap that falls in the padding. It keeps
+     * NULL, or [size y][size x][filters]: added for each tap that falls in the padding. It keeps
      * the border exact when a bias in front of a padded convolution is folded into it.
      */
     const float *padding_term;
 } tc_conv;
+
+TC_INLINE int32_t tc_filter_count(const tc_conv *conv, const tc_layout *output) {
+    return output->dims[TC_C] / tc_channels_per_filter(conv->pairing);
+}
 
 typedef enum tc_pool_kind {
     TC_POOL_MAX,

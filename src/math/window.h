@@ -46,43 +46,25 @@ TC_INLINE int32_t tc_addend_shift(const tc_operation *operation) {
 /* The sum of the padding terms of the taps that miss the input. */
 TC_INLINE float tc_conv_padding(const tc_operation *operation, tc_place place) {
     const tc_conv *conv = &operation->as.conv;
-    const int64_t outputs = operation->outputs[0].layout.dims[TC_C];
+    const int64_t filters = tc_filter_count(conv, &operation->outputs[0].layout);
     const float *term = conv->padding_term + place.channel;
     float sum = 0.0f;
     for (int32_t ky = 0; ky < conv->window.size[0]; ky++)
-        for (int32_t kx = 0; kx < conv->window.size[1]; kx++, term += outputs)
+        for (int32_t kx = 0; kx < conv->window.size[1]; kx++, term += filters)
             if (!tc_is_inside(&operation->inputs[0], tc_tap_position(&conv->window, 0, place.y, ky),
                               tc_tap_position(&conv->window, 1, place.x, kx)))
                 sum += *term;
     return sum;
 }
 
-/* Takes the sum of a convolution's products the rest of the way, and stores it. */
-TC_INLINE void tc_conv_finish(const tc_operation *operation, int32_t sample, tc_place place,
-                              float sum) {
-    const tc_conv *conv = &operation->as.conv;
-    const tc_tensor *addend = &operation->inputs[1], *residual = &operation->inputs[2];
-    sum += conv->bias[place.channel];
-    if (conv->padding_term)
-        sum += tc_conv_padding(operation, place);
-    if (addend->data) {
-        const int32_t shift = tc_addend_shift(operation);
-        const tc_place from = {place.y >> shift, place.x >> shift, place.channel};
-        sum += tc_load(addend, tc_place_index(addend, sample, from));
-    }
-    sum = tc_activate(conv->activation, sum);
-    if (residual->data)
-        sum += tc_load(residual, tc_place_index(residual, sample, place));
-    tc_store(&operation->outputs[0], tc_place_index(&operation->outputs[0], sample, place), sum);
-}
-
-TC_INLINE void tc_conv_element(const tc_operation *operation, int32_t sample, uint32_t element) {
+/* `place` has the filter's index for a channel. */
+TC_INLINE float tc_conv_products(const tc_operation *operation, int32_t sample, tc_place place) {
     const tc_conv *conv = &operation->as.conv;
     const tc_window *window = &conv->window;
-    const tc_tensor *input = &operation->inputs[0], *output = &operation->outputs[0];
-    const tc_place place = tc_place_of(output, element);
+    const tc_tensor *input = &operation->inputs[0];
+    const int32_t filters = tc_filter_count(conv, &operation->outputs[0].layout);
     const int32_t depth = input->layout.dims[TC_C] / conv->groups;
-    const int32_t first = place.channel / (output->layout.dims[TC_C] / conv->groups) * depth;
+    const int32_t first = place.channel / (filters / conv->groups) * depth;
     const float *weights =
         conv->weights + (int64_t)place.channel * window->size[0] * window->size[1] * depth;
     float sum = 0.0f;
@@ -96,7 +78,50 @@ TC_INLINE void tc_conv_element(const tc_operation *operation, int32_t sample, ui
             for (int32_t channel = 0; channel < depth; channel++)
                 sum += weights[channel] * tc_load(input, index + channel);
         }
-    tc_conv_finish(operation, sample, place, sum);
+    return sum;
+}
+
+/* An addend's or a residual's value, or 0. */
+TC_INLINE float tc_conv_term(const tc_tensor *image, int32_t sample, tc_place place, bool paired) {
+    if (!image->data)
+        return 0.0f;
+    const int64_t index = tc_place_index(image, sample, place);
+    return tc_load(image, index) + (paired ? tc_load(image, index + 1) : 0.0f);
+}
+
+/* Takes the sum of products and bias the rest of the way, and stores the result. */
+TC_INLINE void tc_conv_store(const tc_operation *operation, int32_t sample, tc_place place,
+                             float sum) {
+    const tc_conv *conv = &operation->as.conv;
+    const tc_tensor *output = &operation->outputs[0];
+    const bool paired = conv->pairing != TC_UNPAIRED;
+    const int32_t shift = tc_addend_shift(operation);
+    const tc_place addend = {place.y >> shift, place.x >> shift, place.channel};
+    sum += tc_conv_term(&operation->inputs[1], sample, addend, paired);
+    sum = tc_activate(conv->activation, sum);
+    sum += tc_conv_term(&operation->inputs[2], sample, place, paired);
+    const int64_t index = tc_place_index(output, sample, place);
+    tc_store(output, index, sum);
+    if (paired)
+        tc_store(output, index + 1, sum - tc_load(output, index));
+}
+
+TC_INLINE float tc_conv_bias(const tc_operation *operation, tc_place place) {
+    const tc_conv *conv = &operation->as.conv;
+    return conv->bias[place.channel] + (conv->padding_term ? tc_conv_padding(operation, place) : 0);
+}
+
+/* The item of a pair's first channel stores both. */
+TC_INLINE void tc_conv_element(const tc_operation *operation, int32_t sample, uint32_t element) {
+    const tc_pairing pairing = operation->as.conv.pairing;
+    const tc_place place = tc_place_of(&operation->outputs[0], element);
+    if (pairing != TC_UNPAIRED && place.channel % 2)
+        return;
+    tc_place filter = {place.y, place.x, place.channel / tc_channels_per_filter(pairing)};
+    float sum = 0.0f;
+    for (int32_t i = pairing == TC_PAIR_FROM_TWO_FILTERS; i >= 0; i--, filter.channel++)
+        sum += tc_conv_products(operation, sample, filter) + tc_conv_bias(operation, filter);
+    tc_conv_store(operation, sample, place, sum);
 }
 
 TC_INLINE float tc_pool_value(const tc_pool *pool, const tc_tensor *input, int32_t sample,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, numpy_helper
 
 import networks
 from networks import Graph, assert_close, expected, noise_images
@@ -160,3 +161,32 @@ def test_other_size_is_refused_when_anchors_cannot_be_remade(tmp_path):
 
 def test_other_size_must_suit_the_strides(tmp_path):
     assert "multiples" in networks.refusal(export(detect, tmp_path), size="60x48")
+
+
+def one_to_one_with_every_link(g):
+    """Scores that pass through splits, sums, a pool, a mixed concat and a depthwise layer."""
+    left, right = g.split(g.layer(g.levels[0], 32), 16, 16)
+    summed = g.Add(right, g.layer(right, 16, 3))
+    pooled = g.max_pool(g.layer(left, 8), 3)
+    g.levels[0] = g.layer(g.layer(g.cat(left, summed, pooled), 16), 16, 3, groups=16)
+    return end_to_end(g)
+
+
+def test_one_to_one_scores_keep_more_than_fp16(tmp_path, monkeypatch):
+    g = Detector(48, 64)
+    head = one_to_one_with_every_link(g)
+    for constant in g.constants:  # as in a real export, so that only feature maps are rounded
+        if constant.data_type == TensorProto.FLOAT:
+            values = numpy_helper.to_array(constant).astype(np.float16).astype(np.float32)
+            constant.CopyFrom(numpy_helper.from_array(values, constant.name))
+    path, images = g.save(tmp_path / "model.onnx", head), noise_images(48, 64)
+
+    def class_logits(precision):
+        options = {"head": "demand", "precision": precision, "scale": (2**-8,) * 3}
+        return np.hstack([x.ravel() for x in networks.run(path, images, **options).outputs[1::2]])
+
+    # The logits themselves are stored in FP16 either way.
+    nearest = class_logits("fp32").astype(np.float16)
+    paired = np.abs(class_logits("fp16") - nearest).mean()
+    monkeypatch.setenv("TIERCEL_UNPAIRED", "1")
+    assert paired < np.abs(class_logits("fp16") - nearest).mean() / 2

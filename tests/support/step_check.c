@@ -96,7 +96,8 @@ static void fill_inputs(const trial *run) {
     for (int32_t step = 0; step < test->plan.step_count; step++)
         for (int32_t i = 0; i < TC_STEP_VIEWS; i++) {
             const tc_view *view = &test->steps[step].inputs[i];
-            if (view->buffer != TC_NONE && view->buffer != test->steps[0].outputs[0].buffer)
+            const bool is_made = step > 0 && view->buffer == test->steps[step - 1].outputs->buffer;
+            if (view->buffer != TC_NONE && !is_made)
                 fill_input(run, view);
         }
 }
@@ -205,6 +206,12 @@ static void print_mismatch(const step_case *test, const mismatch *found, int32_t
     printf(" is %g, not %g\n", found->actual, found->expected);
 }
 
+/* Either channel of a pair stands for their sum. */
+static double read_result(const tc_step *step, const tc_tensor *tensor, int64_t index) {
+    const bool paired = step->kind == TC_STEP_CONV && step->as.conv.pairing != TC_UNPAIRED;
+    return read_value(tensor, index) + (paired ? read_value(tensor, index ^ 1) : 0);
+}
+
 static bool output_matches(const trial *run, const tc_step *step, const tc_view *view) {
     const step_case *test = run->test;
     const tc_tensor reference = tensor_in(test, view, run->expected);
@@ -214,8 +221,8 @@ static bool output_matches(const trial *run, const tc_step *step, const tc_view 
          advance(&walk)) {
         if (!is_demanded(test, step, walk.at))
             continue;
-        const double actual = read_value(&walk.tensor, walk.index);
-        const double expected = read_value(&reference, walk.index);
+        const double actual = read_result(step, &walk.tensor, walk.index);
+        const double expected = read_result(step, &reference, walk.index);
         found.checked++;
         if (!(fabs(actual - expected) <= (is_exact ? 0 : test->tolerance * (1 + fabs(expected)))))
             note_mismatch(&found, &walk, actual, expected);

@@ -46,7 +46,8 @@ static void conv_pixel(void *context, int64_t index, int32_t thread) {
     const tc_conv *conv = job->conv;
     const dense *addend = &job->inputs[1], *residual = &job->inputs[2];
     const int64_t y = index / job->output->dims[1], x = index % job->output->dims[1];
-    const int64_t outputs = length(job->output), depth = length(job->inputs) / conv->groups;
+    const int64_t outputs = length(job->output) / tc_channels_per_filter(conv->pairing);
+    const int64_t depth = length(job->inputs) / conv->groups;
     const int64_t taps = (int64_t)conv->window.size[0] * conv->window.size[1];
     double *sums = pixel(job->output, y, x);
     for (int64_t t = 0; t < taps; t++) {
@@ -61,10 +62,21 @@ static void conv_pixel(void *context, int64_t index, int32_t thread) {
         }
     }
     const int64_t repeat = addend->count == job->output->count ? 1 : 2;
-    for (int64_t o = 0; o < outputs; o++) {
-        sums[o] += conv->bias[o] + (addend->values ? pixel(addend, y / repeat, x / repeat)[o] : 0);
-        sums[o] = activate(conv->activation, sums[o]);
-        sums[o] += residual->values ? pixel(residual, y, x)[o] : 0;
+    const int64_t channels = conv->pairing == TC_UNPAIRED ? 1 : 2; /* of a value */
+    const int64_t filters = conv->pairing == TC_PAIR_FROM_TWO_FILTERS ? 2 : 1;
+    /* From the end, since pairs take more room than their sums. */
+    for (int64_t i = outputs / filters - 1; i >= 0; i--) {
+        double value = 0;
+        for (int64_t o = i * filters; o < (i + 1) * filters; o++)
+            value += sums[o] + conv->bias[o];
+        for (int64_t c = i * channels; addend->values && c < (i + 1) * channels; c++)
+            value += pixel(addend, y / repeat, x / repeat)[c];
+        value = activate(conv->activation, value);
+        for (int64_t c = i * channels; residual->values && c < (i + 1) * channels; c++)
+            value += pixel(residual, y, x)[c];
+        sums[i * channels] = value;
+        if (channels == 2)
+            sums[i * channels + 1] = value - tc_half_to_float(tc_float_to_half((float)value));
     }
 }
 

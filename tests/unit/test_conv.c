@@ -233,6 +233,26 @@ static void build_opening(step_case *test, int32_t index) {
     test->tolerance *= 3;
 }
 
+/* The tolerance is a fifth of FP16's own rounding. */
+static void build_paired(step_case *test, int32_t index) {
+    const int32_t pairs = case_pick(test, 8, 16, 24, 32, 48, 64, 80, 128, 256);
+    test->tolerance = 1e-4;
+    if (index % 4 == 3) {
+        const conv_shape shape = {2 * pairs, 3, case_pick(test, 1, 1, 2), 2 * pairs};
+        add_conv(test, input_for(test, 2 * pairs, shape), shape)->as.conv.pairing =
+            TC_PAIR_FROM_TWO_FILTERS;
+        return;
+    }
+    const conv_shape shape = {2 * pairs, index % 2 ? 1 : 3, index % 4 == 2 ? 2 : 1, 1};
+    const bool first = index % 8 == 6;
+    tc_step *step = first
+                        ? add_stem(test, 2 * tc_min(pairs, 48), 3)
+                        : add_conv(test, input_for(test, 2 * case_int(test, 4, 64), shape), shape);
+    step->as.conv.pairing = TC_PAIR_FROM_ONE_FILTER;
+    if (!first)
+        add_options(test, step);
+}
+
 static void build_demand(step_case *test, int32_t index) {
     const int32_t channels = case_pick(test, 16, 32, 64, 80, 128);
     const conv_shape shapes[] = {{64, 3, 1, 1}, {51, 1, 1, 1}, {channels, 3, 1, channels}};
@@ -301,6 +321,10 @@ static void opening(void **state) {
     run_cases(state, TC_F16, 6, build_opening);
 }
 
+static void paired(void **state) {
+    run_cases(state, TC_F16, 32, build_paired);
+}
+
 static void demand(void **state) {
     run_both(state, 32, build_demand);
 }
@@ -313,11 +337,9 @@ static void large(void **state) {
 
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
-        ON_ALL(common),     ON_ALL(unusual),
-        ON_ALL(upsampled),  ON_ALL(stem),
-        ON_BOTH(depthwise), ON_ALL(pair),
-        ON_BOTH(opening),   ON_ALL(demand),
-        ON_CUDA(large),     ON_CUDA_PORTABLE(large),
+        ON_ALL(common),     ON_ALL(unusual), ON_ALL(upsampled),       ON_ALL(stem),
+        ON_BOTH(depthwise), ON_ALL(pair),    ON_BOTH(opening),        ON_ALL(demand),
+        ON_ALL(paired),     ON_CUDA(large),  ON_CUDA_PORTABLE(large),
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);

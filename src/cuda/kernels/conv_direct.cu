@@ -173,8 +173,9 @@ __global__ void __launch_bounds__(256, 2)
             const pixel_pair pixels = pixels_of(block);
             if (!EARLY)
                 result.prefetch(tiles, conv, pixels);
-            result.finish(sums[block], conv, pixels, bias, conv.padding_term && input.near_border);
-            result.store(tiles, conv, pixels);
+            result.add_bias(sums[block], conv, pixels, bias,
+                            conv.padding_term && input.near_border);
+            result.finish_and_store(sums[block], tiles, conv, pixels);
         }
     }
 }

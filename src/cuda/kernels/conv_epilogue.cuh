@@ -21,15 +21,18 @@ inline float activation_gain(const tc_bound_step *bound) {
 struct conv_rule {
     tc_activation activation;
     float gain;
-    int channels;
-    int addend, residual, padding_term; // flags; a word is tested without being loaded first
+    int channels; // as filters: a pair may count once
+    int addend, residual, padding_term,
+        paired; // flags; a word is tested without being loaded first
     int input_height, input_width;
     tc_window window;
 
     explicit conv_rule(const tc_bound_step *bound)
         : activation(bound->step->as.conv.activation), gain(activation_gain(bound)),
-          channels(bound->outputs[0].layout.dims[TC_C]), addend(bound->inputs[1].data != nullptr),
-          residual(bound->inputs[2].data != nullptr), padding_term(bound->padding_term != nullptr),
+          channels(tc_filter_count(&bound->step->as.conv, &bound->outputs[0].layout)),
+          addend(bound->inputs[1].data != nullptr), residual(bound->inputs[2].data != nullptr),
+          padding_term(bound->padding_term != nullptr),
+          paired(bound->step->as.conv.pairing != TC_UNPAIRED),
           input_height(bound->inputs[0].layout.dims[TC_Y]),
           input_width(bound->inputs[0].layout.dims[TC_X]), window(bound->step->as.conv.window) {
     }
@@ -65,7 +68,7 @@ template <int WIDTH> struct epilogue {
     // Starts the loads that finish() needs, so that the products can hide them.
     __device__ void prefetch(const tile_walk &tiles, const conv_rule &conv,
                              const pixel_pair &pixels) {
-        if (!tiles.added.data)
+        if (!tiles.added.data || conv.paired)
             return;
 #pragma unroll
         for (int k = 0; k < 2 * ((PAIRS + 3) / 4); k++) {
@@ -157,20 +160,78 @@ template <int WIDTH> struct epilogue {
             halves[k % 2][k / 2] = pack_halves(sums[2 * k], sums[2 * k + 1]);
     }
 
-    // Leaves the result in `halves`. `bias` is the slice's rows of floats.
-    template <bool ADDS = true>
-    __device__ void finish(float *sums, const conv_rule &conv, const pixel_pair &pixels,
-                           const float *bias, bool padded) {
+    // `bias` is the slice's rows of floats.
+    __device__ void add_bias(float *sums, const conv_rule &conv, const pixel_pair &pixels,
+                             const float *bias, bool padded) const {
         with_rows<2>(sums, bias,
                      [](float &sum, int, const float *row) { sum = fmaf(sum, row[0], row[1]); });
         if (padded)
             add_padding(sums, conv, pixels, bias + 2 * WIDTH);
+    }
+
+    // From biased sums to the result, in `halves`.
+    template <bool ADDS = true> __device__ void finish(float *sums, const conv_rule &conv) {
         if (ADDS && conv.addend)
             add_halves(sums, conv.gain);
         activate(sums, conv.activation);
         if (ADDS && conv.residual)
             add_halves(sums, 1.0f);
         pack(sums);
+    }
+
+    // The same for TC_PAIR_FROM_TWO_FILTERS.
+    __device__ void finish_filter_pairs(float *sums, const conv_rule &conv) {
+#pragma unroll
+        for (int k = 0; k < 2 * PAIRS; k++)
+            sums[2 * k] += sums[2 * k + 1];
+        activate(sums, conv.activation);
+#pragma unroll
+        for (int k = 0; k < 2 * PAIRS; k++)
+            halves[k % 2][k / 2] = pack_pair(sums[2 * k]);
+    }
+
+    // Calls `visit` with every four sums of neighbouring channels, which as pairs fill 16 bytes.
+    template <typename Visit>
+    __device__ void with_fours(float *sums, const conv_rule &conv, const pixel_pair &pixels,
+                               Visit visit) const {
+#pragma unroll
+        for (int k = 0; k < PAIRS; k++) {
+            const int pair = k / 2 * 2, i = k % 2;
+            const int channel = first + run_channel(pair / 4 * 4) + pair % 4 * 2;
+            float *own = sums + 4 * pair + 2 * i;
+            visit(own[0], own[1], own[4], own[5], pixels.at[i], channel / 4,
+                  pixels.valid[i] && channel < conv.channels);
+        }
+    }
+
+    __device__ void add_pairs(float *sums, const tile_walk &tiles, const conv_rule &conv,
+                              const pixel_pair &pixels, float gain) const {
+        const auto add = [gain](float &sum, uint32_t pair) {
+            const float2 halves = unpack_halves(pair);
+            sum = fmaf(halves.x + halves.y, gain, sum);
+        };
+        with_fours(sums, conv, pixels,
+                   [&](float &a, float &b, float &c, float &d, place at, int unit, bool valid) {
+                       const uint4 four = valid ? tiles.added.data[at.added + unit] : uint4{};
+                       add(a, four.x), add(b, four.y), add(c, four.z), add(d, four.w);
+                   });
+    }
+
+    // From biased sums to memory, for TC_PAIR_FROM_ONE_FILTER.
+    template <bool ADDS = true>
+    __device__ void store_pairs(float *sums, const tile_walk &tiles, const conv_rule &conv,
+                                const pixel_pair &pixels) const {
+        if (ADDS && conv.addend)
+            add_pairs(sums, tiles, conv, pixels, conv.gain);
+        activate(sums, conv.activation);
+        if (ADDS && conv.residual)
+            add_pairs(sums, tiles, conv, pixels, 1.0f);
+        with_fours(sums, conv, pixels,
+                   [&](float a, float b, float c, float d, place at, int unit, bool valid) {
+                       if (valid)
+                           tiles.output.data[at.output + unit] = {pack_pair(a), pack_pair(b),
+                                                                  pack_pair(c), pack_pair(d)};
+                   });
     }
 
     // The channels after the last belong to another tensor.
@@ -210,6 +271,19 @@ template <int WIDTH> struct epilogue {
             store_runs<false>(tiles.output.data, conv.channels, pixels);
         else
             store_runs<true>(tiles.output.data, conv.channels, pixels);
+    }
+
+    // From biased sums to memory.
+    template <bool ADDS = true, bool DEPTHWISE = false>
+    __device__ void finish_and_store(float *sums, const tile_walk &tiles, const conv_rule &conv,
+                                     const pixel_pair &pixels) {
+        if (!DEPTHWISE && conv.paired)
+            return store_pairs<ADDS>(sums, tiles, conv, pixels);
+        if (DEPTHWISE && conv.paired)
+            finish_filter_pairs(sums, conv);
+        else
+            finish<ADDS>(sums, conv);
+        store(tiles, conv, pixels);
     }
 };
 

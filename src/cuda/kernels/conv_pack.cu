@@ -88,7 +88,7 @@ tiercel_status launch_pack(const tc_bound_step *bound, const tc_packing &packing
 tiercel_status tc_find_weight_scales(const tc_bound_step *bound, cudaStream_t stream,
                                      tiercel_error *error) {
     const int32_t *size = bound->step->as.conv.window.size;
-    find_scales<<<bound->outputs[0].layout.dims[TC_C], THREADS, 0, stream>>>(
+    find_scales<<<conv_rule(bound).channels, THREADS, 0, stream>>>(
         bound->weights, size[0] * size[1] * group_inputs(bound), bound->weight_scales);
     return tc_cuda_launched("scaling weights", error);
 }

@@ -41,8 +41,8 @@ __global__ void __launch_bounds__(32 * WARPS, WIDTH == 16 && TAPS == 3 ? 5 : 3)
             const pixel_pair pixels(left, left + place{0, 8, 8 * tiles.output.pixel, 0},
                                     tiles.grid.height, tiles.grid.width);
             epilogue<WIDTH> result = {first, lane % 4};
-            result.template finish<false>(sums[row], conv, pixels, bias, conv.padding_term);
-            result.store(tiles, conv, pixels);
+            result.add_bias(sums[row], conv, pixels, bias, conv.padding_term);
+            result.template finish_and_store<false>(sums[row], tiles, conv, pixels);
             left = left + place{1, 0, tiles.output.row, 0};
         }
         slice += arguments.slice_bytes;

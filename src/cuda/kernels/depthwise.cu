@@ -181,13 +181,18 @@ template <int kSize, int kStride> struct Filter {
 #pragma unroll
             for (int kx = 0; kx < kSize; kx += 2)
                 add_taps(halo + (row * kHaloWidth + kx), row, kx, sums.at);
+        const bool paired = job.step.operation.as.conv.pairing != TC_UNPAIRED;
+#pragma unroll
+        for (int i = 0; paired && i < kTileHeight; i++)
+            sums.at[2 * i] += sums.at[2 * i + 1];
         if (!job.step.operation.inputs[1].data)
             activate(sums, job.step.operation.as.conv.activation);
         uint32_t *pairs = &results[chunk * kResultPlane].x + lane;
 #pragma unroll
         for (int i = 0; i < kTileHeight; i++)
             pairs[(i / 2 + i % 2 * kHalfHeight) * 32] =
-                pack_halves(sums.at[2 * i], sums.at[2 * i + 1]);
+                paired ? pack_pair(sums.at[2 * i])
+                       : pack_halves(sums.at[2 * i], sums.at[2 * i + 1]);
     }
 };
 

@@ -94,7 +94,8 @@ __device__ __noinline__ void finish(const FloatConv &job, uint32_t pixel, int ch
     const tc_operation &operation = job.step.operation;
     const int x = job.width.take(pixel), y = pixel;
     if (y < operation.outputs[0].layout.dims[TC_Y])
-        tc_conv_finish(&operation, blockIdx.z, {y, x, channel}, sum);
+        tc_conv_store(&operation, blockIdx.z, {y, x, channel},
+                      sum + tc_conv_bias(&operation, {y, x, channel}));
 }
 
 template <int kThreadChannels>

@@ -80,7 +80,8 @@ __device__ __forceinline__ void run_chained(const halo_arguments &arguments,
         wgmma_wait<0>();
         pin(sums);
         const float *bias = reinterpret_cast<const float *>(slice + WIDTH / 16 * STEP_BYTES);
-        result.finish<false>(sums, conv, pixels, bias, false);
+        result.add_bias(sums, conv, pixels, bias, false);
+        result.finish<false>(sums, conv);
         result.store(arguments.tiles, conv, pixels);
         slice += arguments.chained_slice_bytes;
     }
@@ -274,12 +275,15 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
         if (!EARLY)
             result.prefetch(tiles, conv, pixels);
         pipeline.complete(sums, tile);
-        result.finish(sums, conv, pixels,
-                      reinterpret_cast<const float *>(shared + arguments.shared.bias), padded);
-        if (CHAINED)
+        result.add_bias(sums, conv, pixels,
+                        reinterpret_cast<const float *>(shared + arguments.shared.bias), padded);
+        if (CHAINED) {
+            result.finish(sums, conv);
             run_chained(arguments, result, pixels, shared + arguments.shared.chained);
-        else
-            result.store(tiles, conv, pixels);
+        } else {
+            result.template finish_and_store<true, FEED == feed::DIAGONAL>(sums, tiles, conv,
+                                                                           pixels);
+        }
     }
 }
 

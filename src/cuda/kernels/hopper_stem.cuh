@@ -44,9 +44,9 @@ struct stem_halo {
 
     __device__ epilogue<CHANNELS> activated(float *sums) const {
         epilogue<CHANNELS> result = {0, lane % 4};
-        result.finish<false>(sums, stem.conv, pixel_pair({}, {}, 0, 0),
-                             reinterpret_cast<const float *>(stem.packed + stem.weight_bytes),
-                             false);
+        result.add_bias(sums, stem.conv, pixel_pair({}, {}, 0, 0),
+                        reinterpret_cast<const float *>(stem.packed + stem.weight_bytes), false);
+        result.finish<false>(sums, stem.conv);
         return result;
     }
 
