@@ -42,7 +42,7 @@ void case_begin(step_case *test, tc_device *device, tc_dtype precision, uint64_t
 }
 
 tc_step *case_step(step_case *test, tc_step_kind kind) {
-    static const int32_t first_step = 0;
+    static const int32_t step_before[CASE_STEPS] = {0, 0, 1};
     assert_true(test->plan.step_count < CASE_STEPS);
     const int32_t index = test->plan.step_count++;
     tc_step *step = &test->steps[index];
@@ -50,8 +50,8 @@ tc_step *case_step(step_case *test, tc_step_kind kind) {
                       .inputs = {absent, absent, absent},
                       .outputs = {absent, absent, absent},
                       .need = {TC_NONE, 0},
-                      .after = &first_step,
-                      .after_count = index,
+                      .after = &step_before[index],
+                      .after_count = index > 0,
                       .sole_reader = TC_NONE};
     (void)snprintf(step->name, sizeof step->name, "step %d", index);
     return step;
