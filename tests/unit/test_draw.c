@@ -1,0 +1,231 @@
+/* Drawing on a device, and the parts of a result that stay there. */
+#include "base/alloc.h"
+#include "media/kept.h"
+#include "media/transfer.h"
+#include "output/painter.h"
+#include "support/colours.h"
+#include "support/script.h"
+
+enum {
+    WIDTH = 331,
+    HEIGHT = 203,
+    PIXELS = WIDTH * HEIGHT,
+    POINTS = 100,
+};
+
+static tiercel_error error;
+static _Alignas(16) uint8_t got[3 * PIXELS];
+static uint8_t backdrop_bytes[3 * PIXELS], wanted[3 * PIXELS];
+
+/* A column that is whole, one with two spans, an empty one, and the frame's last pixel. */
+static const uint32_t runs[] = {
+    40 * HEIGHT + 150, 53 + HEIGHT + 9, 100, 30, 2 * HEIGHT, 20, PIXELS - 44 * HEIGHT - 160, 1};
+static const tiercel_point corners[] = {{200, 40}, {290, 90}, {270, 130}, {-20.5F, 80}};
+static const tiercel_keypoint keypoints[] = {{20, 30, 1}, {NAN, 1e30F, 1}, {330, 202, 0.9F}};
+static const tiercel_object objects[] = {
+    {{100, 60, 180, 190}, 0.9F, 2, .name = "zebra", .mask = {runs, TC_COUNT_OF(runs)}, .track = 7},
+    {{0, 0, 9, 9}, 0.8F, 5, 1, "Äpfel", .corners = corners},
+    {{300, 190, 400, 300}, 0.3F, .name = "edge", .keypoints = keypoints, .keypoint_count = 3},
+};
+static const tiercel_result scene = {
+    .width = WIDTH, .height = HEIGHT, .objects = objects, .object_count = TC_COUNT_OF(objects)};
+
+static tc_picture i420(uint8_t *bytes, int32_t width, int32_t height) {
+    const int32_t luma = width * height;
+    return (tc_picture){{bytes, bytes + luma, bytes + luma * 5 / 4},
+                        {width, width / 2, width / 2},
+                        width,
+                        height,
+                        TIERCEL_FORMAT_I420,
+                        .orientation = 1};
+}
+
+static void paint(tc_device *device, const tiercel_result *result, tiercel_format format,
+                  tc_picture target) {
+    tc_painter painter = {0};
+    tc_backdrop backdrop;
+    tc_frame *frame;
+    assert_ok(tc_frame_pool_open(&backdrop.pool, device, &error));
+    assert_ok(tc_import_frame(backdrop.pool, &frame,
+                              &TIERCEL_FRAME(.format = format, .width = WIDTH, .height = HEIGHT,
+                                             .planes = {backdrop_bytes}),
+                              &error));
+    if (frame->ready)
+        assert_ok(device->ops->event_wait(device, frame->ready, true, &error));
+    backdrop.picture = frame->picture;
+    assert_ok(tc_paint(&painter, result, &backdrop, &target, false, &error));
+    frame->release(frame);
+    tc_frame_pool_close(backdrop.pool);
+    tc_painter_free(&painter);
+}
+
+static void a_gpu_draws_the_cpus_bits(void **state) {
+    tc_device *device = device_of(state), *cpu = test_device(BACKEND_CPU);
+    uint64_t seed = 1;
+    tiercel_point points[POINTS + 1];
+    for (size_t i = 0; i < sizeof backdrop_bytes; i++)
+        backdrop_bytes[i] = (uint8_t)random_bits(&seed);
+    for (size_t i = 0; i <= POINTS; i++)
+        points[i] =
+            (tiercel_point){random_float(&seed, -9, WIDTH), random_float(&seed, -9, HEIGHT)};
+    tiercel_result busy = scene;
+    busy.points =
+        &(tiercel_point_set){POINTS, 50, NULL, points, points + 1, points, {5, 5, 99, 99}};
+    const int32_t sizes[][2] = {{WIDTH - 1, HEIGHT - 1}, {160, 120}, {400, 300}};
+    for (tiercel_format format = 0; format <= TIERCEL_FORMAT_NV12; format += TIERCEL_FORMAT_NV12) {
+        paint(cpu, &busy, format, tc_rgb_picture(wanted, 3 * WIDTH, WIDTH, HEIGHT));
+        paint(device, &busy, format, tc_rgb_picture(got, 3 * WIDTH, WIDTH, HEIGHT));
+        assert_memory_equal(got, wanted, sizeof got);
+        for (size_t i = 0; i < TC_COUNT_OF(sizes); i++) {
+            paint(cpu, &busy, format, i420(wanted, sizes[i][0], sizes[i][1]));
+            paint(device, &busy, format, i420(got, sizes[i][0], sizes[i][1]));
+            assert_memory_equal(got, wanted, sizeof got);
+        }
+    }
+}
+
+static void a_mask_tints_its_own_pixels(void **state) {
+    tiercel_result one = scene;
+    one.object_count = 1;
+    memset(backdrop_bytes, 10, sizeof backdrop_bytes);
+    paint(device_of(state), &one, TIERCEL_FORMAT_RGB,
+          tc_rgb_picture(got, 3 * WIDTH, WIDTH, HEIGHT));
+    uint8_t *mask = decode_mask(objects[0].mask, WIDTH, HEIGHT);
+    for (int32_t i = 0; i < PIXELS; i++)
+        if (i % WIDTH < 100 || i % WIDTH > 300) /* clear of the box and its label */
+            assert_int_equal(got[3 * i], mask[i] ? (10 * 144 + 255 * 112 + 128) / 256 : 10);
+    assert_true(mask[PIXELS - 1]);
+    tc_free(mask);
+    assert_ok(tiercel_draw(&one, backdrop_bytes, 3 * (size_t)WIDTH, &error));
+    assert_memory_equal(backdrop_bytes, got, sizeof got);
+}
+
+/* Against the distance in doubles, of which a pixel's centre decides. */
+static void a_stroke_is_smooth_and_round(void **state) {
+    const tiercel_point a = {30.25F, 20.5F}, b = {250.75F, 170};
+    const tiercel_object line = {.name = "", .corners = (tiercel_point[]){a, b, b, b}};
+    memset(backdrop_bytes, 0, sizeof backdrop_bytes);
+    paint(device_of(state),
+          &(tiercel_result){.width = WIDTH, .height = HEIGHT, .objects = &line, .object_count = 1},
+          TIERCEL_FORMAT_RGB, tc_rgb_picture(got, 3 * WIDTH, WIDTH, HEIGHT));
+    const double dx = b.x - a.x, dy = b.y - a.y;
+    for (int32_t y = 25; y < HEIGHT; y++) /* below the label */
+        for (int32_t x = 0; x < WIDTH; x++) {
+            const double px = x + 0.5 - a.x, py = y + 0.5 - a.y;
+            const double along = fmin(fmax((px * dx + py * dy) / (dx * dx + dy * dy), 0), 1);
+            const double bare = fmin(fmax(hypot(px - along * dx, py - along * dy) - 0.5, 0), 1);
+            const double dot = fmin(fmax(hypot(px - dx, py - dy) - 0.5, 0), 1);
+            /* The outline goes there, makes two dots, and comes back. */
+            assert_true(fabs(got[3 * (y * WIDTH + x) + 2] - 255 * (1 - pow(bare * dot, 2))) < 4);
+        }
+}
+
+static void video_is_bt601_at_any_size(void **state) {
+    const uint8_t colours[][6] = {{255, 0, 0, 81, 90, 240},
+                                  {0, 255, 0, 145, 54, 34},
+                                  {0, 0, 255, 41, 240, 110},
+                                  {0, 0, 0, 16, 128, 128},
+                                  {255, 255, 255, 235, 128, 128}};
+    for (size_t i = 0; i < TC_COUNT_OF(colours); i++) {
+        for (size_t pixel = 0; pixel < PIXELS; pixel++)
+            memcpy(backdrop_bytes + 3 * pixel, colours[i], 3);
+        const tc_picture target = i % 2 ? i420(got, 64, 300) : i420(got, WIDTH - 1, HEIGHT - 1);
+        paint(device_of(state), &(tiercel_result){.width = WIDTH, .height = HEIGHT},
+              TIERCEL_FORMAT_RGB, target);
+        for (int32_t plane = 0; plane < 3; plane++)
+            for (int32_t at = 0; at < target.pitches[plane] * tc_plane_rows(&target, plane); at++)
+                assert_int_equal(target.planes[plane][at], colours[i][3 + plane]);
+    }
+}
+
+/* Copies the block that a result's arrays lie in, as a caller's kernel would read it. */
+static tiercel_device_objects fetch_arrays(tc_device *device, const tc_kept *kept) {
+    const tc_picture *block = &kept->arrays->picture;
+    tiercel_device_objects arrays = kept->objects;
+    if (arrays.ready)
+        assert_ok(device->ops->queue_wait(device, NULL, arrays.ready, &error));
+    assert_ok(tc_copy_bytes(device, NULL, got, block->planes[0], (size_t)block->width, &error));
+    assert_ok(device->ops->queue_finish(device, NULL, &error));
+#define MOVE(field)                                                                                \
+    (arrays.field = (void *)(got + ((const uint8_t *)arrays.field - block->planes[0])))
+    MOVE(boxes), MOVE(scores), MOVE(class_ids), MOVE(models), MOVE(tracks), MOVE(keypoints);
+    MOVE(corners), MOVE(mask_starts), MOVE(mask_edges);
+    return arrays;
+}
+
+static void objects_become_plain_arrays(void **state) {
+    tc_device *device = device_of(state);
+    tc_frame_pool *pool;
+    tc_kept *kept = tc_calloc(1, sizeof *kept);
+    assert_ok(tc_frame_pool_open(&pool, device, &error));
+    assert_ok(tc_keep_objects(kept, pool, &scene, &error));
+    tc_frame_pool_close(pool);
+    const tiercel_device_objects arrays = fetch_arrays(device, kept);
+    assert_true(arrays.count == 3 && arrays.keypoint_count == 3);
+    for (size_t i = 0; i < arrays.count; i++) {
+        assert_memory_equal(arrays.boxes + 4 * i, objects[i].box, sizeof objects[i].box);
+        assert_true(arrays.scores[i] == objects[i].score && arrays.tracks[i] == objects[i].track);
+        assert_true(arrays.class_ids[i] == objects[i].class_id &&
+                    arrays.models[i] == objects[i].model);
+    }
+    assert_memory_equal(arrays.corners + 4, corners, sizeof corners);
+    assert_memory_equal(arrays.keypoints + 6, keypoints, sizeof keypoints);
+    assert_true(arrays.keypoints[0].confidence == 0 && arrays.corners[11].y == 0);
+    uint8_t *mask = decode_mask(objects[0].mask, WIDTH, HEIGHT);
+    for (int32_t i = 0; i < PIXELS; i++) {
+        assert_int_equal(tiercel_mask_covers(&arrays, 0, i % WIDTH, i / WIDTH), mask[i] != 0);
+        assert_false(tiercel_mask_covers(&arrays, 1, i % WIDTH, i / WIDTH));
+    }
+    tc_free(mask);
+    assert_ok(tc_kept_is_read_on(kept, NULL, &error));
+    tc_kept_free(kept);
+}
+
+/* Host frames are handed on, and borrowed or turned ones are copied before they are given back. */
+static void kept_frames_outlive_their_pixels_and_pipeline(void **state) {
+    tc_device *device = device_of(state);
+    const tiercel_model_use use = TIERCEL_MODEL_USE(.model = open_colour_model());
+    tiercel_pipeline *pipeline;
+    assert_ok(
+        tiercel_pipeline_open(&pipeline,
+                              &TIERCEL_PIPELINE_OPTIONS(.models = &use, .model_count = 1,
+                                                        .device = device->is_gpu ? "cuda" : "cpu",
+                                                        .keep_frames = true, .keep_objects = true),
+                              &error));
+    const tiercel_result *results[4];
+    colour_frame *made;
+    assert_ok(device->ops->alloc(device, (void **)&made, sizeof *made, TC_MEMORY_PINNED, &error));
+    for (intptr_t i = 0; i < 4; i++) {
+        make_colour_frame(made, i);
+        made->frame.memory = i % 2 ? TIERCEL_MEMORY_PINNED : TIERCEL_MEMORY_HOST;
+        made->frame.angle = i < 2 ? 0 : 90;
+        assert_ok(tiercel_pipeline_run(pipeline, &made->frame, &results[i], &error));
+    }
+    assert_ok(tiercel_pipeline_close(pipeline));
+    tiercel_model_close(use.model);
+    for (intptr_t i = 0; i < 4; i++) {
+        const tc_frame *frame = tc_frame_behind(results[i]->device_frame);
+        tc_frame shown;
+        assert_ok(tc_check_frame(device, &shown, results[i]->device_frame, &error));
+        assert_ok(tc_download_rgb(tc_pool_of(frame), &shown, got, &error));
+        make_colour_frame(made, i);
+        assert_memory_equal(got, made->pixels, sizeof made->pixels);
+        assert_int_equal(results[i]->device_objects->count, 0);
+        assert_ok(tiercel_result_release_after(results[i], NULL, &error));
+    }
+    device->ops->free(device, made, TC_MEMORY_PINNED);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        ON_CUDA(a_gpu_draws_the_cpus_bits),
+        ON_BOTH(a_mask_tints_its_own_pixels),
+        ON_BOTH(a_stroke_is_smooth_and_round),
+        ON_BOTH(video_is_bt601_at_any_size),
+        ON_BOTH(objects_become_plain_arrays),
+        ON_BOTH(kept_frames_outlive_their_pixels_and_pipeline),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
