@@ -221,6 +221,8 @@ class PipelineOptions(Sized):
         notice_user=c_void_p,
         track=POINTER(TrackOptions),
         points=POINTER(PointOptions),
+        keep_frames=c_bool,
+        keep_objects=c_bool,
     )
 
 
@@ -330,6 +332,7 @@ class Result(ctypes.Structure):
         still=c_bool,
         pixels=c_void_p,
         points=POINTER(PointSet),
+        device_frame=POINTER(Frame),
     )
 
 

@@ -80,6 +80,8 @@ class Borrowed(NamedTuple):
     owner: Any
 
     def is_packed(self, first_axis: int = 0) -> bool:
+        if 0 in self.shape:
+            return True
         wanted = packed_strides(self.shape, self.dtype.itemsize)
         axes = range(first_axis, len(self.shape))
         return all(self.shape[axis] < 2 or self.strides[axis] == wanted[axis] for axis in axes)

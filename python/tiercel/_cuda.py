@@ -11,6 +11,7 @@ from ._errors import DeviceError
 from ._library import Handle
 
 _NOT_READY = 600
+_POINTER_DEVICE_ORDINAL = 9
 _STREAM_NON_BLOCKING = 1
 _EVENT_BLOCKING_SYNC, _EVENT_DISABLE_TIMING = 1, 2
 
@@ -64,6 +65,13 @@ def record(gpu: int, stream: int) -> Handle:
     event = _create(gpu, "Event", _EVENT_BLOCKING_SYNC | _EVENT_DISABLE_TIMING)
     _call(gpu, "cuEventRecord", event, c_void_p(stream))
     return event
+
+
+def gpu_at(address: int) -> int:
+    """The GPU whose memory this is."""
+    ordinal = ctypes.c_int()
+    _check("cuPointerGetAttribute", byref(ordinal), _POINTER_DEVICE_ORDINAL, c_void_p(address))
+    return ordinal.value
 
 
 def stream_address(stream: Any) -> int:

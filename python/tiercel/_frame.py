@@ -17,6 +17,7 @@ from ._arrays import (
     require_place,
 )
 from ._errors import ArgumentError
+from ._result import Result
 from ._structs import Region, convert, make
 
 PixelFormat: TypeAlias = Literal[
@@ -31,7 +32,10 @@ class Frame:
     """An array with more said about it. Whatever takes one also takes the plain array."""
 
     pixels: AnyArray
-    """8-bit samples as (H, W), (H, W, C) or (C, H, W); YUV as OpenCV stacks it, or its planes."""
+    """8-bit samples as (H, W), (H, W, C) or (C, H, W); YUV as OpenCV stacks it, or its planes.
+
+    A result of a pipeline with `keep_frames` stands for its frame, which stays on the device.
+    """
     format: PixelFormat | None = None
     """By default grey, RGB or RGBA, by the number of channels. OpenCV's pictures are "bgr"."""
     _: KW_ONLY
@@ -69,6 +73,7 @@ _PLANES = {
     "i444": [_FULL] * 3,
     "planar_rgb": [_FULL] * 3,
 }
+_PICTURE = ("format", "memory", "width", "height", "planes", "pitches", "matrix", "full_range")
 _BY_CHANNELS = {1: "grey", 3: "rgb", 4: "rgba"}
 
 
@@ -119,7 +124,7 @@ def _find_planes(arrays: list[Borrowed], format: str | None) -> tuple[str, list[
     if not format:
         raise ArgumentError(f"name the format of a frame of {[array.shape for array in arrays]}")
     convert("format", abi.Format, format)
-    if len(planes) == 1 and channels == 3 and not (first.is_packed(1) and format != "i444"):
+    if len(planes) == 1 and channels == 3 and not first.is_packed(1):
         planes = _split_channels(first)
     elif len(planes) == 1 and len(_PLANES[format]) > 1:
         planes = _split_stack(first, format)
@@ -152,8 +157,23 @@ def _check_planes(format: str, planes: list[Borrowed]) -> None:
 
 class Described(NamedTuple):
     struct: abi.Frame
-    on_gpu: bool
+    in_place: bool  # the library does not copy the pixels
     kept: object  # what must live for as long as the struct is in use
+
+
+def _placement(frame: Frame) -> dict[str, object]:
+    return {"time": frame.time, "region": frame.region, "angle": frame.angle}
+
+
+def _describe_kept(frame: Frame, result: Result, gpu: int | None) -> Described:
+    if not result._frame.device_frame:
+        raise ArgumentError("a result holds its frame only if its pipeline has keep_frames")
+    kept = result._frame.device_frame[0]
+    require_place("the frame", _cuda.gpu_at(kept.planes[0]) if result._from_gpu else None, gpu)
+    struct = make(abi.Frame, **_placement(frame))
+    for name in _PICTURE:
+        setattr(struct, name, getattr(kept, name))
+    return Described(struct, True, result)
 
 
 def _describe(frame: Frame, arrays: list[Borrowed], on_gpu: bool) -> Described:
@@ -167,9 +187,7 @@ def _describe(frame: Frame, arrays: list[Borrowed], on_gpu: bool) -> Described:
         height=planes[0].shape[0],
         matrix=frame.matrix,
         full_range=frame.full_range,
-        time=frame.time,
-        region=frame.region,
-        angle=frame.angle,
+        **_placement(frame),
     )
     for index, plane in enumerate(planes):
         struct.planes[index] = plane.address
@@ -188,6 +206,8 @@ def _parts(frame: Frame) -> list[AnyArray]:
 
 def describe(frame: Frame, gpu: int | None, stream: int) -> Described:
     """For work on `gpu`, or the CPU. `stream` is made to wait for pixels that are on the GPU."""
+    if isinstance(frame.pixels, Result):
+        return _describe_kept(frame, frame.pixels, gpu)
     parts = _parts(frame)
     places = [gpu_of(part) for part in parts]
     if all(place is None for place in places):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import threading
 from collections import deque
@@ -50,8 +51,8 @@ class Stats:
     queued_results: int
 
 
-def _read_result(ticket: TicketPointer) -> Result:
-    return Result(lib.tiercel_ticket_result(ticket), ticket)
+def _read_result(from_gpu: bool, ticket: TicketPointer) -> Result:
+    return Result(lib.tiercel_ticket_result(ticket), ticket, from_gpu)
 
 
 class Pipeline(Resource):
@@ -75,6 +76,7 @@ class Pipeline(Resource):
         track: bool | Track = False,
         points: bool | Points = False,
         keep_pixels: bool = False,
+        keep_frames: bool = False,
         **options: Unpack[ModelOptions],
     ) -> None:
         opened = [OpenModel(model) for model in list_models(models, options)]
@@ -93,12 +95,13 @@ class Pipeline(Resource):
             merge_metric=merge_metric,
             merge_threshold=merge_threshold,
             keep_pixels=keep_pixels,
+            keep_frames=keep_frames,
             events=True,  # they tell a stream that its sources have ended
             notice=NOTICE,
             track=track._struct() if track else None,
             points=points._struct() if points else None,
         )
-        # Tickets whose arrays the GPU may still read, whether or not the caller has kept them.
+        # Tickets whose arrays the device may still read, whether or not the caller has kept them.
         self._lent: deque[Ticket[Result]] = deque()
         self._lent_lock = threading.Lock()
         self._handle = open_handle("pipeline", ctypes.byref(struct), kept=self._lent)
@@ -147,7 +150,8 @@ class Pipeline(Resource):
             raise TypeError("a frame is an array; paths go to Pipeline.stream or run")
         self._open()
         described = self._importer.describe(as_frame(frame, format))
-        ticket = Ticket(_read_result, described.kept if described.on_gpu else None)
+        read_result = functools.partial(_read_result, self.device.is_gpu)
+        ticket = Ticket(read_result, described.kept if described.in_place else None)
         arguments = ctypes.byref(described.struct), ctypes.byref(ticket._pointer)
 
         def attempt(seconds: float) -> bool:
@@ -157,7 +161,7 @@ class Pipeline(Resource):
             if not persist(attempt, timeout):
                 raise TimeoutError(f"no room for the frame within {timeout} s")
         finally:
-            if described.on_gpu and ticket._pointer:
+            if described.in_place and ticket._pointer:
                 self._lent.append(ticket)
         with self._lent_lock:
             while self._lent and self._lent[0].done():

@@ -115,6 +115,6 @@ class Preprocessor(Resource):
                 call(lib.tiercel_preprocess, self._open(), *arguments)
             finally:
                 if gpu is not None:
-                    lent = [frame.kept for frame in described if frame.on_gpu]
+                    lent = [frame.kept for frame in described if frame.in_place]
                     self._launches.follow(gpu, queue, wait, (output, lent))
         return out, maps

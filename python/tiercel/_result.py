@@ -79,8 +79,8 @@ class Result(Objects):
     error: Error | None = None
     """With `keep_going`: why this frame or source failed."""
 
-    def __init__(self, address: int, owner: object) -> None:
-        frame = abi.Result.from_address(address)
+    def __init__(self, address: int, owner: object, from_gpu: bool) -> None:
+        frame, self._from_gpu = abi.Result.from_address(address), from_gpu
         super().__init__(frame.objects or 0, frame.object_count, frame, owner)
 
     def __bool__(self) -> bool:

@@ -68,7 +68,7 @@ class Mailroom:
             check(abi.OK if pointer.value else status, error)
         if not pointer.value:
             return
-        result = Result(pointer.value, pointer)
+        result = Result(pointer.value, pointer, pipeline.device.is_gpu)
         if result._frame.status != abi.OK:
             result.error = exception(error)
             result.error.source = result.source

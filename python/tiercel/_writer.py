@@ -12,7 +12,7 @@ from ._structs import PathLike, make
 
 
 class Writer(Resource):
-    """Writes what the command does. "drawing" needs a pipeline with `keep_pixels`.
+    """Writes what the command does. "drawing" needs a pipeline with `keep_frames`.
 
     With `folder`, each picture or video gets a file of its own there. No part of `inputs` is ever
     overwritten. Only `close` reports a failure to complete the file.

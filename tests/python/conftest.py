@@ -13,3 +13,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.name.startswith("test_python_"):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -12,6 +12,7 @@ import pytest
 
 import tiercel
 from fixed_models import colour_model, doubling_model
+from places import ROOT
 from sources import on_gpu
 
 CYCLES = 400_000_000  # about 0.2 s
@@ -223,6 +224,20 @@ def test_corners_wait_for_the_pixels(library):
     frame = written_late(library, 0 * pixels, pixels, finder.find_corners)
     assert len(expected) > 10
     assert np.array_equal(finder.find_corners(frame), expected)
+
+
+def test_a_decoded_frame_is_cut_up_without_leaving_the_gpu(library):
+    demo = ROOT / "demo"
+    with tiercel.Pipeline(
+        demo / "shapes.onnx", device="cuda", keep_frames=True, keep_pixels=True
+    ) as p:
+        (result,) = p.stream(demo / "shapes.mp4", max_frames=1)
+    out = library.upload(np.zeros((1, 30, 40, 3), np.uint8))
+    with tiercel.Preprocessor((40, 30), device="cuda", dtype=np.uint8, layout="nhwc") as crops:
+        crops.run([tiercel.Frame(result, region=(500, 140, 40, 30))], out=out)
+        assert np.array_equal(library.download(out)[0], result.pixels[140:170, 500:540])
+    with pytest.raises(ValueError, match="on cuda:0, but the work runs on the CPU"):
+        tiercel.Preprocessor(8).run([result])
 
 
 def test_arrays_that_cannot_be_used_in_place_are_refused(library, pipeline):

@@ -1,0 +1,204 @@
+"""What the Python package's results hold, against the command's records of the same job."""
+
+import gc
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import tiercel
+from fixed_models import (
+    DEVICE,
+    anchors,
+    colour_model,
+    decode_mask,
+    fixed_model,
+    metadata,
+    parse,
+    run,
+    save_image,
+)
+from fixed_models import tiercel as command
+from places import ROOT
+from tiercel._masks import compress, decode_bounds
+
+MODEL, CLIP = ROOT / "demo" / "shapes.onnx", ROOT / "demo" / "shapes.mp4"
+CAT = ((100, 200, 300, 400), 0, 0.875)
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+
+
+@pytest.fixture(autouse=True)
+def _repeatable(monkeypatch):
+    monkeypatch.setenv("TIERCEL_TILING", "0")
+
+
+def results_of(models, source=CLIP, frames=3, **options):
+    with tiercel.Pipeline(models, device=DEVICE, batch=1, **options) as pipeline:
+        return list(pipeline.stream(source, max_frames=frames))
+
+
+def assert_same(ours, record):
+    """But for the record's rounding."""
+    if isinstance(record, dict):
+        assert ours.keys() == record.keys()
+        for key in record:
+            assert_same(ours[key], record[key])
+    elif isinstance(record, list):
+        assert len(ours) == len(record)
+        for pair in zip(ours, record):
+            assert_same(*pair)
+    else:
+        assert ours == pytest.approx(record, abs=1e-3)
+
+
+def pose():
+    table = anchors([(*CAT, 110, 210, 0.5, 290, 390, 0.25)], extras=6)
+    return fixed_model("pose.onnx", [table], metadata("pose", kpt_shape=[2, 3]))
+
+
+def oriented():
+    table = anchors([((420, 310, 620, 330), 1, 0.75, 0.5)], extras=1)
+    return fixed_model("obb.onnx", [table], metadata("obb"))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, ""),
+        ({"confidence": 0, "max_objects": 20, "masks": "off"}, "--conf 0 --max-det 20 --masks off"),
+        ({"classes": ["disc", 2], "size": (160, 96)}, "--classes disc,2 --size 160x96"),
+        ({"iou": 0, "agnostic": True, "masks": "sigmoid"}, "--iou 0 --agnostic --masks sigmoid"),
+        (
+            {"slice": "auto", "overlap": 0, "full_frame": False, "merge": "seams"},
+            "--slice auto --overlap 0 --no-full-frame --merge seams",
+        ),
+        ({"track": True}, "--track"),
+        ({"track": tiercel.Track(new_score=0.95)}, "--track --track-new 0.95"),
+    ],
+)
+def test_options_give_the_commands_records(options, words):
+    records = run("-m", MODEL, *words.split(), "--batch", 1, "--max-frames", 2, CLIP)
+    assert records[0]["objects"]
+    assert_same([result.to_dict() for result in results_of(MODEL, frames=2, **options)], records)
+
+
+def test_keypoints_corners_classes_and_children():
+    save_image("a.png", colour=(0, 0, 255))
+    models = [pose(), tiercel.Model(colour_model("c.onnx"), on_crops=True)]
+    models += [oriented(), tiercel.Model("pose.onnx", on_crops=True)]
+    (result,) = results_of(models, "a.png")
+    words = "-m pose.onnx -m c.onnx --on-crops -m obb.onnx -m pose.onnx --on-crops --batch 1 a.png"
+    assert_same([json.loads(json.dumps(result.to_dict()))], run(*words.split()))
+    cat, dog = result
+    assert (result.names, result.model_ids.tolist()) == (["cat", "dog"], [0, 2])
+    assert cat.top[0].name == "blue"
+    assert dog.children.names == ["cat"]
+    assert np.array_equal(result.keypoints[0], [[110, 210, 0.5], [290, 390, 0.25]])
+    assert np.array_equal(result.corners[1], dog.corners)
+    assert np.isnan(result.keypoints[1]).all()
+    assert np.isnan(result.corners[0]).all()
+    assert (cat.corners, dog.keypoints, cat.mask, cat.track_id) == (None,) * 4
+    assert not result.masks[0].any()
+    assert not decode_mask(result.masks.rle(0)).any()
+
+
+def test_columns_and_objects_agree_and_outlive_everything():
+    result = results_of(MODEL, track=True, keep_pixels=True)[-1]
+    assert len(result) == 6
+    assert result.boxes.tolist() == [list(item.box) for item in result]
+    assert result.scores.tolist() == [item.score for item in result]
+    assert result.class_ids.tolist() == [item.class_id for item in result]
+    assert sorted(result.track_ids) == [1, 2, 3, 4, 5, 6]
+    assert result[-1].track_id == result.track_ids[5]
+    assert f"{result[0].name} #{result[0].track_id} 0.9" in repr(result)
+    with pytest.raises(IndexError):
+        result[6]
+
+    views = [result.pixels, result.masks.runs(0)]
+    copies, item, name = [view.copy() for view in views], result[0], result.names[0]
+    del result
+    gc.collect()
+    results_of(MODEL, keep_pixels=True, frames=2, size=(160, 96))  # would take the freed memory
+    assert all(map(np.array_equal, views, copies))
+    assert item.name == name
+
+
+def test_masks_in_every_form():
+    (result,) = results_of(MODEL, frames=1)
+    masks = result.masks
+    expected = np.stack([decode_mask(masks.rle(i)) for i in range(len(result))]).astype(bool)
+    assert masks.shape == expected.shape == (6, 352, 640)
+    assert np.array_equal(np.asarray(masks), expected)
+    assert np.array_equal(list(masks), expected)
+    assert np.array_equal([item.mask for item in result], expected)
+    assert masks.areas.tolist() == expected.sum(axis=(1, 2)).tolist()
+
+
+@pytest.mark.parametrize("density", [0, 0.01, 0.5, 0.99, 1])
+@pytest.mark.parametrize("margin", [0, 3, 1500])
+def test_runs_are_decoded_and_compressed_as_pycocotools_does(density, margin):
+    rle = pytest.importorskip("pycocotools.mask")
+    mask = np.pad(np.random.default_rng(1).random((23, 31)) < density, margin)
+    flat = np.concatenate([[False], mask.ravel("F")])
+    runs = np.diff([0, *np.flatnonzero(flat[1:] != flat[:-1]), mask.size]).astype(np.uint32)
+    assert compress(runs) == rle.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
+    pixels, x, y = decode_bounds(runs, len(mask))
+    rows, columns = np.nonzero(mask)
+    assert pixels.sum() == len(rows)
+    if len(rows):
+        assert (x, y) == (columns.min(), rows.min())
+        assert np.array_equal(pixels, mask[y : rows.max() + 1, x : columns.max() + 1])
+
+
+def test_a_frame_without_objects_has_empty_arrays():
+    (result,) = results_of(MODEL, save_image("a.png", (64, 48)), confidence=1)
+    assert result
+    assert (result.objects, result.names) == ([], [])
+    shapes = [a.shape for a in (result.boxes, result.corners, np.asarray(result.masks))]
+    assert shapes == [(0, 4), (0, 4, 2), (0, 48, 64)]
+
+
+def test_supervision_takes_and_draws_the_objects():
+    supervision = pytest.importorskip("supervision")
+    result = results_of(MODEL, track=True, keep_pixels=True)[-1]
+    detections = result.to_supervision()
+    assert np.array_equal(detections.xyxy, result.boxes)
+    assert np.array_equal(detections.area, result.masks.areas)
+    assert np.array_equal(detections.tracker_id, result.track_ids)
+    assert detections["class_name"].tolist() == result.names
+    drawn = supervision.MaskAnnotator().annotate(result.pixels.copy(), detections)
+    assert np.array_equal((drawn != result.pixels).any(axis=2), detections.mask.any(axis=0))
+    assert result.to_supervision(masks=False).mask is None
+
+    (turned,) = results_of(oriented(), save_image("a.png"))
+    assert np.array_equal(turned.to_supervision()["xyxyxyxy"], turned.corners)
+    assert turned.to_supervision().tracker_id is None
+    assert results_of(MODEL, "a.png", confidence=1)[0].to_supervision().is_empty()
+
+
+def test_writers_and_drawing_give_the_commands_files(tmp_path):
+    photo = "a.png"
+    Image.fromarray(results_of(MODEL, frames=1, keep_pixels=True)[0].pixels).save(photo)
+    run("-m", MODEL, "--batch", 1, photo, "-o", "theirs.jsonl", "--draw", "theirs.png")
+    (result,) = results_of(MODEL, photo, keep_frames=True)
+    for path, format in [("ours.jsonl", "jsonl"), ("ours.png", "drawing")]:
+        with tiercel.Writer(path, format) as writer:
+            writer.write(result)
+        assert (tmp_path / path).read_bytes() == (tmp_path / f"theirs{path[4:]}").read_bytes()
+    assert np.array_equal(result.draw(Image.open(photo)), Image.open("theirs.png"))
+    with pytest.raises(ValueError, match="keep_pixels"):
+        result.draw()
+    with pytest.raises(ValueError, match=r"\(352, 640, 3\)"):
+        result.draw(np.zeros((10, 10, 3), np.uint8))
+    with pytest.raises(tiercel.FileError, match="space"), tiercel.Writer("/dev/full") as writer:
+        writer.write(result)
+
+
+def test_points_are_the_commands():
+    done = command("points", "--device", DEVICE, "--max-points", 20, "--max-frames", 3, CLIP)
+    points = tiercel.Points(corners=tiercel.Corners(max_corners=20))
+    for result, record in zip(results_of([], points=points), parse(done.stdout), strict=True):
+        assert_same({key: result.to_dict()[key] for key in record}, record)
+    assert result.points.followed > 5
