@@ -18,19 +18,28 @@ static tiercel_status read_coordinates(double *values, const json_t *array, cons
     return TIERCEL_OK;
 }
 
-static tiercel_status fill_polygon(tc_label *label, const double *points, size_t count,
-                                   const tc_labelled_image *image, tiercel_error *error) {
-    label->outline_length += tc_outline_length(points, count, image->width);
-    if (label->outline_length > TC_MAX_OUTLINE)
-        return tc_fail(error, TIERCEL_ERROR_LIMIT,
-                       "its polygons cross more than %lld pixel columns; give it as run lengths",
-                       TC_MAX_OUTLINE);
-    return tc_region_add_polygon(&label->mask, points, count, image->width, image->height)
-               ? TIERCEL_OK
-               : tc_out_of_memory(error);
+/* NULL after the last. A single polygon may lack the outer list. */
+static const json_t *polygon_at(const json_t *mask, size_t index) {
+    if (json_is_number(json_array_get(mask, 0)))
+        return index ? NULL : mask;
+    return json_array_get(mask, index);
 }
 
-static tiercel_status read_polygon(tc_label *label, const json_t *polygon,
+static double column_at(const json_t *polygon, size_t index, int32_t width) {
+    const double x = json_number_value(json_array_get(polygon, index % json_array_size(polygon)));
+    return fmin(fmax(x, 0), width);
+}
+
+double tc_annotation_outline(const json_t *entry, int32_t width) {
+    const json_t *mask = json_object_get(entry, "segmentation"), *polygon;
+    double columns = 0;
+    for (size_t i = 0; (polygon = polygon_at(mask, i)); i++)
+        for (size_t x = 0; x < json_array_size(polygon); x += 2)
+            columns += fabs(column_at(polygon, x, width) - column_at(polygon, x + 2, width));
+    return columns;
+}
+
+static tiercel_status read_polygon(tc_region *mask, const json_t *polygon,
                                    const tc_labelled_image *image, tiercel_error *error) {
     const size_t count = json_array_size(polygon);
     if (!json_is_array(polygon) || count % 2)
@@ -40,8 +49,9 @@ static tiercel_status read_polygon(tc_label *label, const json_t *polygon,
     if (!points)
         return tc_out_of_memory(error);
     tiercel_status status = read_coordinates(points, polygon, "segmentation", error);
-    if (status == TIERCEL_OK)
-        status = fill_polygon(label, points, count / 2, image, error);
+    if (status == TIERCEL_OK &&
+        !tc_region_add_polygon(mask, points, count / 2, image->width, image->height))
+        status = tc_out_of_memory(error);
     tc_free(points);
     return status;
 }
@@ -112,9 +122,8 @@ static tiercel_status read_mask(tc_label *label, const json_t *mask, const tc_la
         return TIERCEL_OK;
     if (json_is_object(mask))
         return read_runs(&label->mask, mask, image, error);
-    const bool bare = json_is_number(json_array_get(mask, 0)); /* one polygon, in no outer list */
-    for (size_t i = 0; i < (bare ? 1 : json_array_size(mask)); i++)
-        TC_TRY(read_polygon(label, bare ? mask : json_array_get(mask, i), image, error));
+    for (size_t i = 0; polygon_at(mask, i); i++)
+        TC_TRY(read_polygon(&label->mask, polygon_at(mask, i), image, error));
     tc_region_unite(&label->mask);
     return TIERCEL_OK;
 }

@@ -17,7 +17,7 @@ typedef struct reader {
     tc_labels *labels;
     json_t *images, *categories; /* index by id */
     json_t *names;               /* a category's index by its name */
-    int64_t outline_length;
+    double outlines;             /* in pixel columns */
 } reader;
 
 typedef tiercel_status entry_reader(reader *in, const json_t *entry, size_t index,
@@ -111,6 +111,22 @@ static tiercel_status read_category(reader *in, const json_t *entry, size_t inde
     return remember(in->categories, entry, index, error);
 }
 
+static tiercel_status measure_label(reader *in, const json_t *entry, size_t index,
+                                    tiercel_error *error) {
+    TC_TRY(recall(&index, in->images, entry, "image_id", error));
+    const double outline = tc_annotation_outline(entry, in->labels->images[index].width);
+    in->outlines += outline;
+    if (outline > TC_MAX_OUTLINE)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT,
+                       "its polygons cross more than %lld pixel columns; give it as run lengths",
+                       TC_MAX_OUTLINE);
+    if (in->outlines > TC_MAX_OUTLINES)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT,
+                       "the file's polygons cross more than %lld pixel columns; split it",
+                       TC_MAX_OUTLINES);
+    return TIERCEL_OK;
+}
+
 static tiercel_status read_label(reader *in, const json_t *entry, size_t index,
                                  tiercel_error *error) {
     size_t category;
@@ -123,11 +139,6 @@ static tiercel_status read_label(reader *in, const json_t *entry, size_t index,
     tc_label *label = &image->labels[image->label_count++];
     *label = (tc_label){.category = category};
     TC_TRY(tc_annotation_read(label, entry, image, error));
-    in->outline_length += label->outline_length;
-    if (in->outline_length > TC_MAX_OUTLINES)
-        return tc_fail(error, TIERCEL_ERROR_LIMIT,
-                       "the file's polygons cross more than %lld pixel columns; split it",
-                       TC_MAX_OUTLINES);
     in->labels->without_mask += !label->has_mask;
     in->labels->with_keypoints += label->keypoint_count > 0;
     return TIERCEL_OK;
@@ -163,6 +174,7 @@ static tiercel_status read_lists(reader *in, const json_t *root, tiercel_error *
         return tc_out_of_memory(error);
     TC_TRY(read_list(in, root, "images", read_image, error));
     TC_TRY(read_list(in, root, "categories", read_category, error));
+    TC_TRY(read_list(in, root, "annotations", measure_label, error));
     TC_TRY(read_list(in, root, "annotations", read_label, error));
     qsort(labels->images, labels->image_count, sizeof *labels->images, by_name);
     return TIERCEL_OK;

@@ -12,8 +12,7 @@ typedef struct tc_label {
     bool crowd;
     bool has_mask;
     tc_region mask;
-    int64_t outline_length; /* of its polygons */
-    double *keypoints;      /* x, y, visibility */
+    double *keypoints; /* x, y, visibility */
     size_t keypoint_count;
 } tc_label;
 

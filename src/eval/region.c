@@ -94,14 +94,6 @@ static bool trace_edge(crossings *found, fine_point from, fine_point to) {
     return true;
 }
 
-int64_t tc_outline_length(const double *points, size_t count, int32_t width) {
-    int64_t length = 0;
-    for (size_t i = 0; i < count; i++)
-        length += abs(columns_before(to_fine(points + 2 * i), width) -
-                      columns_before(to_fine(points + 2 * ((i + 1) % count)), width));
-    return length;
-}
-
 /* Orders pixel numbers, and spans by their first. */
 static int by_first_pixel(const void *a, const void *b) {
     const uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;

@@ -27,9 +27,6 @@ bool tc_region_add_polygon(tc_region *region, const double *points, size_t count
                            int32_t height);
 void tc_region_unite(tc_region *region);
 
-/* How often the polygon's edges cross a column. Adding it takes time and memory by this. */
-int64_t tc_outline_length(const double *points, size_t count, int32_t width);
-
 uint32_t tc_region_area(const tc_region *region);
 uint32_t tc_region_shared(const tc_region *a, const tc_region *b);
 void tc_region_free(tc_region *region);

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "media/address.h"
 #include "media/camera.h"
+#include "media/frame_pool.h"
 #include "media/truncation.h"
 
 /* Containers that hold their own data. Playlists and the like name other files, and are left out.
@@ -205,6 +206,8 @@ static int64_t count_frames(const AVFormatContext *format, const AVStream *strea
 
 static tiercel_status describe_stream(tc_demuxer *demuxer, tiercel_error *error) {
     AVStream *stream = demuxer->format->streams[demuxer->index];
+    if (stream->codecpar->width > 0 && stream->codecpar->height > 0)
+        TC_TRY(tc_check_frame_size(stream->codecpar->width, stream->codecpar->height, error));
     AVRational rate = stream->avg_frame_rate;
     if (rate.num <= 0 || rate.den <= 0)
         rate = av_guess_frame_rate(demuxer->format, stream, NULL);

@@ -78,13 +78,6 @@ static char *join(const char *folder, size_t length, const char *name) {
 
 /* Takes the path over. */
 static tiercel_status add(tc_listing *listing, char *path, tiercel_error *error) {
-    if (path && listing->count + listing->skipped >= TC_MAX_LISTED_FILES) {
-        tc_set_error(error, TIERCEL_ERROR_LIMIT,
-                     "%s: a folder or list may hold at most %d files; split it", path,
-                     TC_MAX_LISTED_FILES);
-        tc_free(path);
-        return TIERCEL_ERROR_LIMIT;
-    }
     if (!path || !tc_reserve(&listing->paths, &listing->capacity, listing->count + 1,
                              sizeof *listing->paths)) {
         tc_free(path);
@@ -98,16 +91,28 @@ static tiercel_status cannot_read(const char *path, tiercel_error *error) {
     return tc_fail(error, TIERCEL_ERROR_IO, "%s: cannot read it: %s", path, strerror(errno));
 }
 
+static tiercel_status check_room(const tc_listing *listing, const char *path,
+                                 tiercel_error *error) {
+    if (listing->count + listing->skipped < TC_MAX_LISTED_FILES)
+        return TIERCEL_OK;
+    return tc_fail(error, TIERCEL_ERROR_LIMIT,
+                   "%s: a folder or list may hold at most %d entries; split it", path,
+                   TC_MAX_LISTED_FILES);
+}
+
 /* Hidden files are passed over: macOS leaves a ._photo.jpg beside each photo.jpg. */
 static tiercel_status add_entries(tc_listing *listing, DIR *folder, const char *path,
                                   tiercel_error *error) {
     const struct dirent *entry;
     while (errno = 0, entry = readdir(folder)) {
         const char *name = entry->d_name;
+        if (!strcmp(name, ".") || !strcmp(name, ".."))
+            continue;
+        TC_TRY(check_room(listing, path, error));
         if (name[0] != '.' && entry->d_type != DT_DIR &&
             tc_has_extension(name, IMAGE_EXTENSIONS "," VIDEO_EXTENSIONS))
             TC_TRY(add(listing, join(path, strlen(path), name), error));
-        else if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+        else
             listing->skipped++;
     }
     return errno ? cannot_read(path, error) : TIERCEL_OK;
@@ -145,6 +150,7 @@ static tiercel_status add_line(tc_listing *listing, const char *list, const char
                        "%s: a list holds only files and folders; give each camera, address or "
                        "`-` as a source of its own",
                        list);
+    TC_TRY(check_room(listing, list, error));
     const char *slash = strrchr(list, '/');
     char *path = join(list, slash && line[0] != '/' ? (size_t)(slash + 1 - list) : 0, line);
     struct stat file;

@@ -342,6 +342,10 @@ static tiercel_status start_feed(tc_feed *feed, tiercel_error *error) {
         pipeline->last_pending = feed;
         return TIERCEL_OK;
     }
+    if (feed->live && pipeline->readers - pipeline->file_readers >= TC_MAX_LIVE_SOURCES)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT,
+                       "%s: a pipeline reads at most %d live sources at once; remove one first",
+                       feed->label, TC_MAX_LIVE_SOURCES);
     pthread_t thread;
     TC_TRY(tc_thread_start(&thread, "tc-read", run_reader, feed, error));
     pipeline->readers++;

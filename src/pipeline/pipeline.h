@@ -4,12 +4,11 @@
 
 #include <tiercel/pipeline.h>
 
+#include "base/limits.h"
 #include "pipeline/job.h"
 #include "pipeline/tracking.h"
 
-#define TC_MAX_DEVICES 16
 #define TC_MAX_SLOTS 3
-#define TC_MAX_BATCH 1024
 
 /* What results carry beside their objects. */
 typedef struct tc_keeping {

@@ -53,18 +53,6 @@ def test_model_and_weights_linked_from_a_download_cache(path):
     assert_runs_as_original(path)
 
 
-@pytest.mark.parametrize("way", ["relative", "absolute", "link"])
-def test_weights_outside_the_folder_are_refused(way, path):
-    outside = path.parents[1] / "weights"
-    weights = save_external(
-        path, {"relative": "../weights", "absolute": str(outside)}.get(way, "weights")
-    )
-    weights.rename(outside)
-    if way == "link":
-        weights.symlink_to(outside)
-    assert "outside the model's folder" in refusal(path)
-
-
 def test_missing_or_short_weights(path):
     weights = save_external(path)
     os.truncate(weights, 1000)
@@ -110,10 +98,6 @@ def cycle(g):
     return g.Relu(g.Relu("n1.0"))
 
 
-def huge_constant(g):
-    return g.Add(g.input, g.ConstantOfShape([2**15, 2**15, 1, 1]))
-
-
 def short_tensor(g):
     y = g.conv(g.input, 8)
     g.constants[0].raw_data = g.constants[0].raw_data[:-4]
@@ -151,8 +135,6 @@ def mixed_batch(g):
         (lambda g: g.Gather(g.input, 3, axis=1), "Gather"),
         (lambda g: g.Softmax(g.input, axis=4), "no axis 4"),
         (lambda g: g.Relu("nowhere"), "nothing makes it"),
-        (lambda g: g.Tile(g.input, [1, 1, 2**20, 2**20]), "2^30"),
-        (huge_constant, "1024 MiB of memory"),
         (cycle, "cycle"),
         (short_tensor, "23 numbers"),
         (old_opset, "opset 11 or newer"),

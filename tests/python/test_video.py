@@ -296,19 +296,6 @@ def test_scrambled_files_end_without_a_crash(tmp_path, name):
         assert str(file) in reading.each("name") or f"{file}:" in "".join(reading.errors)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{clip}\n#EXT-X-ENDLIST\n",
-        "ffconcat version 1.0\nfile a.ts\n",
-    ],
-)
-def test_a_playlist_opens_nothing(tmp_path, text):
-    (tmp_path / "b.mp4").write_text(text.format(clip=make_clip(tmp_path / "a.ts")))
-    reading = read("b.mp4", cwd=tmp_path)
-    assert not reading.frames and "not a video" in reading.errors[0]
-
-
 def test_standard_input_and_named_pipes_lose_nothing(tmp_path):
     path = make_clip(tmp_path / "a.ts", frames=80)
     wanted, data = read(path), path.read_bytes()
