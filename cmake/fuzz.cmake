@@ -18,3 +18,9 @@ file(GLOB mutators CONFIGURE_DEPENDS tests/fuzz/mutate_*.c)
 add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/libfuzzer.c ${mutators})
 target_link_libraries(fuzzer PRIVATE fuzz_targets)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+
+# Watching the mutators and the check of plans would slow the fuzzer and teach it nothing.
+if(TIERCEL_SANITIZE MATCHES fuzzer)
+  set_source_files_properties(${mutators} tests/support/plan_check.c PROPERTIES
+    COMPILE_OPTIONS "-fno-sanitize=all;-O2")
+endif()

@@ -13,8 +13,9 @@ mkdir -p "$build/faults"
 options=(-max_total_time="$seconds" -timeout=10 -print_final_stats=1 -len_control=0)
 options+=(-artifact_prefix="$build/faults/$target-")
 case $target in
-model) options+=(-max_len=65536 -mutate_depth=2) ;;
+model) options+=(-max_len=65536 -mutate_depth=2 -entropic_scale_per_exec_time=1) ;;
 sources) options+=(-max_len=2048 -close_fd_mask=2) ;; # it prints each refusal
 *) options+=(-max_len=2048) ;;
 esac
+export ASAN_OPTIONS=${ASAN_OPTIONS:-malloc_context_size=0:quarantine_size_mb=16} # for speed
 time "$build/fuzzer" --target="$target" "${options[@]}" "${@:4}" "$corpus"

@@ -11,6 +11,7 @@ import test_network_fusion as fusion
 import test_network_heads as heads
 import test_network_operators as operators
 from networks import Graph
+from random_graphs import KINDS, RandomGraph
 
 
 def pruned(g, outputs):
@@ -57,6 +58,9 @@ def models():
     for head in (*heads.KNOWN, heads.anchor_boxes, with_exported_nms):
         g = heads.Detector(16, 16)
         yield pruned(g, head(g))
+    for seed in range(30):
+        g = RandomGraph(seed)
+        yield pruned(g, g.grow(KINDS["both"], 6))
 
 
 def model():

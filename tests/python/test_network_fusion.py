@@ -164,38 +164,3 @@ def test_pixels_are_scaled_for_other_readers(tmp_path):
     images = noise_images(12, 16)
     result = networks.run(path, images, **NORMALISED)
     assert_close(result.outputs, expected(path, images, **NORMALISED))
-
-
-def random_layer(g, a, b):
-    channels = g.channels[a]
-    width = int(g.random.choice([8, 8, 16, 24, 5, 12]))
-    choices = [
-        lambda: g.layer(a, width),
-        lambda: g.layer(a, width, 3),
-        lambda: g.conv(a, width),
-        lambda: g.layer(a, channels, 3, groups=channels),
-        lambda: g.Add(a, g.layer(b, channels)),
-        lambda: g.Relu(g.Add(g.conv(b, channels, 3), a)),
-        lambda: g.cat(a, b),
-        lambda: g.cat(b, g.layer(a, width), a),
-        lambda: g.split(a, channels // 2, channels - channels // 2)[g.random.integers(2)],
-        lambda: g.max_pool(a, int(g.random.choice([3, 5]))),
-        lambda: g.enlarge(g.layer(a, width, 3, stride=2)),
-        lambda: g.Add(a, g.enlarge(g.conv(b, channels, 1, stride=2))),
-        lambda: g.transposed(g.layer(a, width, 3, stride=2), width),
-    ]
-    return choices[g.random.integers(len(choices) if 1 < channels < 64 else 2)]()
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_random_network(seed, tmp_path):
-    g = Graph(6, 8)
-    g.random = np.random.default_rng(seed)
-    layers = [g.layer(g.input, 16, 3)]
-    for _ in range(30):
-        layers.append(
-            random_layer(g, str(g.random.choice(layers[-3:])), str(g.random.choice(layers)))
-        )
-    path = g.save(tmp_path / "model.onnx", layers[-4:])
-    images = noise_images(6, 8)
-    assert_close(networks.run(path, images).outputs, expected(path, images))

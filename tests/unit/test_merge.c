@@ -166,6 +166,72 @@ static void models_pair_one_to_one(void **state) {
     }
 }
 
+static bool matches(const tc_merge_job *job, const tc_detection *a, const tc_detection *b) {
+    return a->class_id == b->class_id &&
+           tc_box_overlap(a->box, b->box, job->by_iou) >= job->threshold;
+}
+
+static int32_t earliest_claimed(const tc_detection *sorted, const int32_t *claimants, int32_t count,
+                                int32_t claimant, bool as_given) {
+    int32_t first = count;
+    for (int32_t i = 0; i < count; i++)
+        if (claimants[i] == claimant && sorted[i].present &&
+            (first == count || (as_given && sorted[i].anchor < sorted[first].anchor)))
+            first = i;
+    return first;
+}
+
+/* From best to worst, each box claims its free matches. Under NMM a claimed box does so too. */
+static void claim_in_order(const tc_merge_job *job, tc_detection *sorted, int32_t count) {
+    static int32_t claimants[MOST], leaders[MOST];
+    const bool transitive = job->rule == TC_MERGE_NMM;
+    for (int32_t i = 0; i < count; i++) {
+        claimants[i] = -1;
+        leaders[i] = i;
+    }
+    for (int32_t i = 0; i < count; i++)
+        for (int32_t j = i + 1; (transitive || leaders[i] == i) && j < count; j++)
+            if (claimants[j] < 0 && matches(job, &sorted[i], &sorted[j]) &&
+                (!transitive || sorted[i].score > sorted[j].score ||
+                 tc_boxes_equal(sorted[i].box, sorted[j].box))) {
+                claimants[j] = i;
+                leaders[j] = leaders[i];
+            }
+    for (int32_t i = 0, j; i < count; i++) {
+        float *grown = sorted[leaders[i]].box;
+        while ((j = earliest_claimed(sorted, claimants, count, i, transitive)) < count) {
+            sorted[j].present = false;
+            if (job->rule != TC_MERGE_NMS &&
+                tc_box_overlap(grown, sorted[j].box, job->by_iou) > job->threshold)
+                tc_box_enclose(grown, sorted[j].box);
+        }
+    }
+}
+
+static void slices_merge_as_one_by_one(void **state) {
+    const tc_merge_rule rules[] = {TC_MERGE_GREEDY_NMM, TC_MERGE_NMM, TC_MERGE_NMS};
+    tiercel_error error;
+    for (uint64_t round = 0; round < 120; round++) {
+        uint64_t seed = round;
+        const int32_t each = round < 6 ? MOST / 8 : random_int(&seed, 0, 30), count = 4 * each;
+        const tc_merge_job job = {
+            .rule = rules[round % 3], .by_iou = round % 2, .threshold = round % 5 ? 0.5f : 0.25f};
+        tc_pass passes[4];
+        for (int32_t i = 0; i < 4; i++)
+            passes[i] = (tc_pass){.gain = 1, .sliced = true, .detection_count = each};
+        make_crowd(&seed, merged, count);
+        for (int32_t i = 0; i < count; i++) {
+            expected[i] = merged[i];
+            expected[i].models = 1;
+        }
+        qsort(expected, (size_t)count, sizeof *expected, by_rank);
+        claim_in_order(&job, expected, count);
+        assert_ok(merge_detections(device_of(state), job, passes, 4, merged, count, &error));
+        for (int32_t i = 0; i < count; i++)
+            assert_same(&merged[expected[i].anchor], &expected[i]);
+    }
+}
+
 /* The CPU's results are compared with SAHI's in test_slicing.py. */
 static void a_block_merges_as_one_thread_does(void **state) {
     const tc_merge_rule rules[] = {TC_MERGE_GREEDY_NMM, TC_MERGE_NMM, TC_MERGE_NMS, TC_MERGE_SEAMS};
@@ -201,6 +267,7 @@ int main(int count, char **arguments) {
         ON_BOTH(seams_keep_neighbours_apart),
         ON_BOTH(seams_join_a_chain_of_fragments),
         ON_BOTH(models_pair_one_to_one),
+        ON_BOTH(slices_merge_as_one_by_one),
         ON_CUDA(a_block_merges_as_one_thread_does),
     };
     if (count > 1)
