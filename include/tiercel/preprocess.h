@@ -68,7 +68,7 @@ TIERCEL_API tiercel_status tiercel_preprocessor_open(tiercel_preprocessor **prep
 
 /*
  * Writes the packed outputs of up to 65535 views, and to `maps`, unless it is NULL, the map from
- * each back to its frame. On a GPU this only enqueues on `stream`, a cudaStream_t of its primary
+ * each back to its frame. On a GPU this only enqueues on `stream`, a cudaStream_t of its
  * context: host pixels have been copied on return, and all others must stay unchanged until the
  * stream has got that far. If a view is refused, no output is written.
  */

@@ -5,8 +5,6 @@
 
 #include "api/api.h"
 #include "base/clock.h"
-#include "cpu/cpu.h"
-#include "cuda/cuda.h"
 
 #define DEFAULT_DEADLINE 1e-3
 #define DEFAULT_GPU_SPIN 250e-6
@@ -39,10 +37,7 @@ tiercel_status tiercel_batcher_open(tiercel_batcher **batcher,
     ours.deadline = ours.deadline > 0.0 ? ours.deadline : DEFAULT_DEADLINE;
     if (ours.spin <= TIERCEL_ZERO)
         ours.spin = ours.spin == 0.0 && on_gpu ? DEFAULT_GPU_SPIN : 0.0;
-    tc_device *device; /* its own, since it outlives any one engine */
-    TC_TRY(on_gpu ? tc_cuda_open(&device, engine->device->ordinal, false, error)
-                  : tc_cpu_open(&device, 1, error));
-    return tc_batcher_open(batcher, device, &ours, error);
+    return tc_batcher_open(batcher, &ours, error);
 }
 
 static tiercel_status reserve(tiercel_batcher *batcher, int32_t rows, tc_row_ticket **ticket,

@@ -1,10 +1,10 @@
 /* Opening a GPU, and saying why one cannot be opened. */
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "cuda/driver.h"
 #include "cuda/kernels/self_test.h"
 #include "cuda/memory.h"
 
@@ -108,26 +108,44 @@ static tiercel_status self_test(tc_device *device, int32_t *architecture, tierce
     return status;
 }
 
-/* Found at run time, so that the library loads where there is no driver. */
-static tiercel_status load_driver_calls(tc_cuda_device *cuda, tiercel_error *error) {
+/* Whether this thread's context is one that the caller has made on the GPU. */
+static bool has_own_context(const tc_device *device) {
+    CUcontext current = NULL, primary = NULL;
+    CUdevice gpu = 0, of_current = 0;
+    int active = 0;
+    if (TC_DRIVER(cuCtxGetCurrent, &current) || !current ||
+        TC_DRIVER(cuCtxGetDevice, &of_current) || TC_DRIVER(cuDeviceGet, &gpu, device->ordinal) ||
+        gpu != of_current || TC_DRIVER(cuDevicePrimaryCtxGetState, gpu, &(unsigned){0}, &active))
+        return false;
+    /* Retaining a primary context that nobody uses would start it, which is slow and large. */
+    if (active && TC_DRIVER(cuDevicePrimaryCtxRetain, &primary, gpu) == CUDA_SUCCESS)
+        (void)TC_DRIVER(cuDevicePrimaryCtxRelease, gpu);
+    return current != primary;
+}
+
+static tiercel_status choose_context(tc_cuda_device *cuda, tiercel_error *error) {
+    tc_device *device = &cuda->base;
     cuda->driver = dlopen("libcuda.so.1", RTLD_NOW);
-    int (*current_context)(void **) = NULL;
-    if (cuda->driver) {
-        *(void **)&current_context = dlsym(cuda->driver, "cuCtxGetCurrent");
-        cuda->encode_tensor_map = dlsym(cuda->driver, "cuTensorMapEncodeTiled");
-    }
-    if (!current_context || current_context(&cuda->base.context) != 0)
+    if (!cuda->driver)
         return tc_fail(error, TIERCEL_ERROR_DEVICE,
                        "cannot use libcuda.so.1; reinstall the driver");
-    return TIERCEL_OK;
+    cuda->encode_tensor_map = dlsym(cuda->driver, "cuTensorMapEncodeTiled");
+    if (has_own_context(device))
+        *(void **)&cuda->set_context = dlsym(cuda->driver, "cuCtxSetCurrent");
+    else
+        TC_TRY(tc_cuda_enter(device, error));
+    CUcontext context = NULL;
+    const CUresult code = TC_DRIVER(cuCtxGetCurrent, &context);
+    device->context = context;
+    return tc_cuda_status((cudaError_t)code, "cuCtxGetCurrent", error);
 }
 
 static tiercel_status start(tc_cuda_device *cuda, bool portable, tiercel_error *error) {
     int32_t architecture = 0;
     TC_TRY(check_driver(&cuda->base, error));
     TC_TRY(read_properties(cuda, error));
+    TC_TRY(choose_context(cuda, error));
     TC_TRY(self_test(&cuda->base, &architecture, error));
-    TC_TRY(load_driver_calls(cuda, error));
     const char *forced = getenv("TIERCEL_PORTABLE_KERNELS");
     if (portable || (forced && strcmp(forced, "1") == 0))
         return TIERCEL_OK;

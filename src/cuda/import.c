@@ -1,13 +1,11 @@
 /* Importing descriptors and EGL images, which only the driver's interface can do. */
 #include "device/import.h"
 
-#include <cuda.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cuda/runtime.h"
+#include "cuda/driver.h"
 #include "math/scalar.h"
 
 enum {
@@ -18,23 +16,10 @@ CUresult cuGraphicsEGLRegisterImage(CUgraphicsResource *resource, void *image, u
 CUresult cuGraphicsResourceGetMappedEglFrame(tc_egl_frame *frame, CUgraphicsResource resource,
                                              unsigned index, unsigned level);
 
-typedef void any_function(void);
-
-static any_function *find(const tc_device *device, const char *name) {
-    any_function *function;
-    *(void **)&function = dlsym(((const tc_cuda_device *)device)->driver, name);
-    return function;
-}
-
-/* Calls the driver of `device`. Imports are rare, so the function is looked up each time. */
-#define DRIVER(name, ...)                                                                          \
-    (find(device, #name) ? ((__typeof__(name) *)find(device, #name))(__VA_ARGS__)                  \
-                         : CUDA_ERROR_NOT_SUPPORTED)
-
 static tiercel_status refusal(tc_device *device, CUresult code, const char *what,
                               tiercel_error *error) {
     const char *reason = NULL;
-    (void)DRIVER(cuGetErrorString, code, &reason);
+    (void)TC_DRIVER(cuGetErrorString, code, &reason);
     const tiercel_status status = code == CUDA_ERROR_NOT_SUPPORTED   ? TIERCEL_ERROR_UNSUPPORTED
                                   : code == CUDA_ERROR_OUT_OF_MEMORY ? TIERCEL_ERROR_MEMORY
                                                                      : TIERCEL_ERROR_ARGUMENT;
@@ -53,7 +38,7 @@ static tiercel_status conclude(tc_device *device, const tc_imported *imported, C
 static void release_dmabuf(tc_device *device, const tc_imported *imported) {
     if (tc_cuda_enter(device, NULL) == TIERCEL_OK && imported->handle) {
         tc_cuda_ignore(cudaFree(imported->address));
-        (void)DRIVER(cuDestroyExternalMemory, imported->handle);
+        (void)TC_DRIVER(cuDestroyExternalMemory, imported->handle);
     }
 }
 
@@ -73,14 +58,14 @@ static tiercel_status import_dmabuf(tc_device *device, tc_imported *imported, in
         .type = (CUexternalMemoryHandleType)HANDLE_TYPE_DMABUF, .handle.fd = copy, .size = bytes};
     CUexternalMemory memory = NULL;
     CUdeviceptr address = 0;
-    CUresult code = DRIVER(cuImportExternalMemory, &memory, &source);
+    CUresult code = TC_DRIVER(cuImportExternalMemory, &memory, &source);
     /* The driver closes the descriptors of some kinds of memory, and does not say so of this. */
     if (same_inode(copy, descriptor))
         close(copy);
     if (code != CUDA_SUCCESS)
         return refusal(device, code, "import the dma-buf", error);
-    code = DRIVER(cuExternalMemoryGetMappedBuffer, &address, memory,
-                  &(CUDA_EXTERNAL_MEMORY_BUFFER_DESC){.size = bytes});
+    code = TC_DRIVER(cuExternalMemoryGetMappedBuffer, &address, memory,
+                     &(CUDA_EXTERNAL_MEMORY_BUFFER_DESC){.size = bytes});
     *imported = (tc_imported){(uint8_t *)(uintptr_t)address, bytes, .handle = memory,
                               .release = release_dmabuf};
     return conclude(device, imported, code, "map the dma-buf", error);
@@ -89,8 +74,8 @@ static tiercel_status import_dmabuf(tc_device *device, tc_imported *imported, in
 static void release_shareable(tc_device *device, const tc_imported *imported) {
     const CUdeviceptr address = (uintptr_t)imported->address;
     if (tc_cuda_enter(device, NULL) == TIERCEL_OK) {
-        (void)DRIVER(cuMemUnmap, address, imported->bytes);
-        (void)DRIVER(cuMemAddressFree, address, imported->bytes);
+        (void)TC_DRIVER(cuMemUnmap, address, imported->bytes);
+        (void)TC_DRIVER(cuMemAddressFree, address, imported->bytes);
     }
 }
 
@@ -98,16 +83,17 @@ static void release_shareable(tc_device *device, const tc_imported *imported) {
 static CUresult map_shareable(tc_device *device, CUdeviceptr address, size_t bytes,
                               int descriptor) {
     CUmemGenericAllocationHandle allocation = 0;
-    CUresult code = DRIVER(cuMemImportFromShareableHandle, &allocation,
-                           (void *)(intptr_t)descriptor, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    CUresult code =
+        TC_DRIVER(cuMemImportFromShareableHandle, &allocation, (void *)(intptr_t)descriptor,
+                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
     if (code != CUDA_SUCCESS)
         return code;
-    code = DRIVER(cuMemMap, address, bytes, 0, allocation, 0);
-    (void)DRIVER(cuMemRelease, allocation);
+    code = TC_DRIVER(cuMemMap, address, bytes, 0, allocation, 0);
+    (void)TC_DRIVER(cuMemRelease, allocation);
     const CUmemAccessDesc access = {
         .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal},
         .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    return code == CUDA_SUCCESS ? DRIVER(cuMemSetAccess, address, bytes, &access, 1) : code;
+    return code == CUDA_SUCCESS ? TC_DRIVER(cuMemSetAccess, address, bytes, &access, 1) : code;
 }
 
 static tiercel_status import_shareable(tc_device *device, tc_imported *imported, int descriptor,
@@ -120,9 +106,9 @@ static tiercel_status import_shareable(tc_device *device, tc_imported *imported,
     size_t grain = 1;
     CUdeviceptr address = 0;
     CUresult code =
-        DRIVER(cuMemGetAllocationGranularity, &grain, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+        TC_DRIVER(cuMemGetAllocationGranularity, &grain, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     if (code == CUDA_SUCCESS)
-        code = DRIVER(cuMemAddressReserve, &address, tc_align(bytes, grain), 0, 0, 0);
+        code = TC_DRIVER(cuMemAddressReserve, &address, tc_align(bytes, grain), 0, 0, 0);
     if (code != CUDA_SUCCESS)
         return refusal(device, code, "make room for a shared allocation", error);
     *imported = (tc_imported){(uint8_t *)(uintptr_t)address, tc_align(bytes, grain),
@@ -133,19 +119,19 @@ static tiercel_status import_shareable(tc_device *device, tc_imported *imported,
 
 static void release_egl_image(tc_device *device, const tc_imported *imported) {
     if (tc_cuda_enter(device, NULL) == TIERCEL_OK)
-        (void)DRIVER(cuGraphicsUnregisterResource, imported->handle);
+        (void)TC_DRIVER(cuGraphicsUnregisterResource, imported->handle);
 }
 
 static tiercel_status import_egl_image(tc_device *device, tc_imported *imported, void *image,
                                        tiercel_error *error) {
     TC_TRY(tc_cuda_enter(device, error));
     CUgraphicsResource resource = NULL;
-    CUresult code = DRIVER(cuGraphicsEGLRegisterImage, &resource, image,
-                           CU_GRAPHICS_MAP_RESOURCE_FLAGS_READ_ONLY);
+    CUresult code = TC_DRIVER(cuGraphicsEGLRegisterImage, &resource, image,
+                              CU_GRAPHICS_MAP_RESOURCE_FLAGS_READ_ONLY);
     if (code != CUDA_SUCCESS)
         return refusal(device, code, "register the EGL image", error);
     *imported = (tc_imported){.handle = resource, .release = release_egl_image};
-    code = DRIVER(cuGraphicsResourceGetMappedEglFrame, &imported->egl, resource, 0, 0);
+    code = TC_DRIVER(cuGraphicsResourceGetMappedEglFrame, &imported->egl, resource, 0, 0);
     return conclude(device, imported, code, "map the EGL image", error);
 }
 

@@ -18,6 +18,7 @@ typedef struct tc_cuda_device {
     int32_t shared_per_processor; /* bytes */
     void *driver;                 /* libcuda, from dlopen */
     void *encode_tensor_map;      /* cuTensorMapEncodeTiled, with `hopper` */
+    int (*set_context)(void *);   /* cuCtxSetCurrent, if the context is not the primary one */
 } tc_cuda_device;
 
 /* Fills `error` from a failed call. */
@@ -37,8 +38,12 @@ static inline void tc_cuda_ignore(cudaError_t code) {
         (void)cudaGetLastError();
 }
 
-/* Makes the device current for this thread. Every entry into the backend starts with it. */
+/* Makes the device's context current for this thread. Every entry into the backend starts so. */
 static inline tiercel_status tc_cuda_enter(const tc_device *device, tiercel_error *error) {
+    const tc_cuda_device *cuda = (const tc_cuda_device *)device;
+    if (cuda->set_context) /* the driver's codes are the runtime's too */
+        return tc_cuda_status((cudaError_t)cuda->set_context(device->context), "cuCtxSetCurrent",
+                              error);
     return tc_cuda_status(cudaSetDevice(device->ordinal), "cudaSetDevice", error);
 }
 

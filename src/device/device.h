@@ -88,7 +88,7 @@ struct tc_device {
     int32_t driver_version, runtime_version; /* 13000 for 13.0 */
     size_t memory_bytes;
     double peak_bytes_per_second, peak_flops; /* from its clocks; FP16 on tensor cores */
-    void *context;                            /* the primary CUcontext, for decoders */
+    void *context;                            /* its CUcontext */
 };
 
 /* Each owner closes the device, and it is the last who ends it. */

@@ -79,17 +79,15 @@ static void plan_polling(tc_polling *polling, double seconds) {
     atomic_init(&polling->places, spare);
 }
 
-tiercel_status tc_batcher_open(tiercel_batcher **opened, tc_device *device,
-                               const tiercel_batcher_options *options, tiercel_error *error) {
+tiercel_status tc_batcher_open(tiercel_batcher **opened, const tiercel_batcher_options *options,
+                               tiercel_error *error) {
     tiercel_batcher *batcher = tc_calloc(1, sizeof *batcher);
-    if (!batcher) {
-        device->ops->close(device);
+    if (!batcher)
         return tc_out_of_memory(error);
-    }
     const tiercel_engine_info *info = &options->engine->info;
     tc_shared_init(&batcher->shared, destroy);
     pthread_mutex_init(&batcher->lock, NULL);
-    batcher->device = device;
+    batcher->device = tc_device_retain(options->engine->device);
     batcher->inputs = sizes_of(info->inputs, info->input_count);
     batcher->outputs = sizes_of(info->outputs, info->output_count);
     batcher->capacity = info->batch;
@@ -126,9 +124,9 @@ static bool same_tensors(const tiercel_tensor *a, const tiercel_tensor *b) {
 static tiercel_status check_successor(const tiercel_batcher *batcher, const tiercel_engine *engine,
                                       tiercel_error *error) {
     const tiercel_engine *old = batcher->engine;
-    if (engine->device->is_gpu != old->device->is_gpu ||
-        engine->device->ordinal != old->device->ordinal)
-        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "the new engine is on another device");
+    if (engine->device->context != old->device->context)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "the new engine is on another device or CUDA context");
     if (!same_tensors(engine->inputs, old->inputs) || !same_tensors(engine->outputs, old->outputs))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
                        "the new engine's inputs or outputs differ; open another batcher for it");

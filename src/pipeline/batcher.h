@@ -80,9 +80,9 @@ struct tiercel_batcher {
     tiercel_batcher_stats stats;
 };
 
-/* Takes over the device, which is the engine's kind, also after a failure. Options are complete. */
-tiercel_status tc_batcher_open(tiercel_batcher **opened, tc_device *device,
-                               const tiercel_batcher_options *options, tiercel_error *error);
+/* The options are complete. */
+tiercel_status tc_batcher_open(tiercel_batcher **opened, const tiercel_batcher_options *options,
+                               tiercel_error *error);
 void tc_batcher_close(tiercel_batcher *batcher);
 tiercel_status tc_batcher_swap(tiercel_batcher *batcher, tiercel_engine *engine,
                                tiercel_error *error);

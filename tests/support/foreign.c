@@ -69,7 +69,37 @@ void *make_array(const void *bytes, size_t width, size_t height) {
         cudaDeviceSynchronize());
     return array;
 }
+
+/* By their symbols, since CUDA 12 and 13 declare different versions. */
+void *make_context(void) {
+    void *context = NULL;
+    assert_false(
+        ((int (*)(void **, unsigned, int))find("libcuda.so.1", "cuCtxCreate_v2"))(&context, 0, 0));
+    return context;
+}
+
+void *current_context(void) {
+    CUcontext context = NULL;
+    assert_false(DRIVER(cuCtxGetCurrent)(&context));
+    return context;
+}
+
+void destroy_context(void *context) {
+    assert_false(((int (*)(void *))find("libcuda.so.1", "cuCtxDestroy_v2"))(context));
+}
 #else
+void *make_context(void) {
+    return NULL;
+}
+
+void *current_context(void) {
+    return NULL;
+}
+
+void destroy_context(void *context) {
+    (void)context;
+}
+
 int make_shareable(const void *bytes, size_t count) {
     (void)bytes, (void)count;
     return -1;

@@ -19,6 +19,11 @@ void *make_array(const void *bytes, size_t width, size_t height);
 /* The EGLImage of a new RGBA texture, without a display, for the rest of the program's life. */
 void *make_egl_image(const void *rgba, int width, int height);
 
+/* Makes a new context current on the first GPU, and gives it. */
+void *make_context(void);
+void *current_context(void);
+void destroy_context(void *context);
+
 /* What the process holds. */
 typedef struct holdings {
     int descriptors, mappings;

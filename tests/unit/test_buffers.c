@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "cuda/cuda.h"
 #include "device/import.h"
 #include "media/imports.h"
 #include "media/open_file.h"
@@ -365,6 +366,36 @@ static void a_preprocessor_takes_descriptors(void **state) {
     assert_false(close(frames[0].descriptors[0]) | close(frames[1].descriptors[0]));
 }
 
+static void handles_work_in_the_callers_context(void **state) {
+    device_of(state);
+    void *context = make_context();
+    tc_device *device;
+    assert_ok(tc_cuda_open(&device, 0, false, &error));
+    assert_ptr_equal(device->context, context);
+    const tiercel_model_use use = TIERCEL_MODEL_USE(.model = open_colour_model());
+    colour_frame made;
+    void *pixels;
+    make_colour_frame(&made, 5);
+    assert_ok(device->ops->alloc(device, &pixels, sizeof made.pixels, TC_MEMORY_DEVICE, &error));
+    assert_ok(tc_copy_bytes(device, NULL, pixels, made.pixels, sizeof made.pixels, &error));
+    assert_ok(device->ops->queue_finish(device, NULL, &error));
+    made.frame.memory = TIERCEL_MEMORY_DEVICE;
+    made.frame.planes[0] = pixels;
+    tiercel_pipeline *pipeline;
+    const tiercel_result *result;
+    assert_ok(tiercel_pipeline_open(
+        &pipeline, &TIERCEL_PIPELINE_OPTIONS(.models = &use, .model_count = 1, .device = "cuda"),
+        &error));
+    assert_ok(tiercel_pipeline_run(pipeline, &made.frame, &result, &error));
+    assert_true(is_own_answer(result));
+    tiercel_result_release(result);
+    assert_ok(tiercel_pipeline_close(pipeline));
+    assert_ptr_equal(current_context(), context);
+    tiercel_model_close(use.model);
+    device->ops->close(device);
+    destroy_context(context);
+}
+
 int main(int argc, char **argv) {
     uint64_t seed = 1;
     for (size_t i = 0; i < sizeof noise; i++)
@@ -383,6 +414,7 @@ int main(int argc, char **argv) {
         ON_CUDA(egl_images_stay_registered_by_their_ids),
         ON_BOTH(a_pipeline_imports_each_buffer_once),
         ON_BOTH(a_preprocessor_takes_descriptors),
+        ON_CUDA(handles_work_in_the_callers_context),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
