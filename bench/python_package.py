@@ -43,7 +43,7 @@ def loop(row: str, model: str, device: str, video: str, frames: str, records: st
         "frames_per_s": stats.frames / seconds,
         "cpu_ms_per_frame": 1000 * cpu / stats.frames,
         "objects_per_frame": stats.objects / stats.frames,
-        "waited_for_python_s": stats.output_seconds,
+        "waited_for_python_s": stats.output_wait_seconds,
     }
 
 

@@ -36,9 +36,9 @@ static reading difference(reading later, const reading *earlier) {
     a->batches -= b->batches;
     a->errors -= b->errors;
     a->dropped -= b->dropped;
-    a->input_seconds -= b->input_seconds;
-    a->device_seconds -= b->device_seconds;
-    a->output_seconds -= b->output_seconds;
+    a->input_wait_seconds -= b->input_wait_seconds;
+    a->device_wait_seconds -= b->device_wait_seconds;
+    a->output_wait_seconds -= b->output_wait_seconds;
     a->read_seconds -= b->read_seconds;
     a->queue_seconds -= b->queue_seconds;
     a->inference_seconds -= b->inference_seconds;
@@ -83,9 +83,9 @@ static void draw_bar(progress *bar) {
 }
 
 static const char *slowest_stage(const tiercel_pipeline_stats *stats) {
-    if (stats->output_seconds > fmax(stats->input_seconds, stats->device_seconds))
+    if (stats->output_wait_seconds > fmax(stats->input_wait_seconds, stats->device_wait_seconds))
         return "output";
-    return stats->device_seconds > stats->input_seconds ? "inference" : "input";
+    return stats->device_wait_seconds > stats->input_wait_seconds ? "inference" : "input";
 }
 
 static tiercel_device_info describe_device(const progress *bar) {
@@ -115,9 +115,9 @@ static void print_counters(const progress *bar, const reading *span, bool final)
         "batch_fill", s->batch_fill,
         "slowest_stage", slowest_stage(s),
         "waited_seconds",
-            "input", s->input_seconds,
-            "inference", s->device_seconds,
-            "output", s->output_seconds,
+            "input", s->input_wait_seconds,
+            "inference", s->device_wait_seconds,
+            "output", s->output_wait_seconds,
         "ms_per_frame",
             "read", s->read_seconds * ms_a_frame,
             "queue", s->queue_seconds * ms_a_frame,

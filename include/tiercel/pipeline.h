@@ -136,9 +136,9 @@ typedef struct tiercel_pipeline_stats {
     int64_t dropped;         /* frames of live sources lost to overload */
     int64_t expected_frames; /* of all sources added so far; 0: unknown */
     /* How long the next batch had to wait for each stage. The largest limits the pipeline. */
-    double input_seconds;  /* for frames to be decoded or submitted */
-    double device_seconds; /* for the networks, with their pre- and post-processing */
-    double output_seconds; /* for results to be received */
+    double input_wait_seconds;  /* for frames to be decoded or submitted */
+    double device_wait_seconds; /* for the networks, with their pre- and post-processing */
+    double output_wait_seconds; /* for results to be received */
     /* The time that `frames` spent in each stage, summed. Frames overlap, so it is a latency. */
     double read_seconds;      /* being read and decoded, or copied in; a camera's pauses count */
     double queue_seconds;     /* waiting for a batch */

@@ -38,9 +38,9 @@ class Stats:
     errors: int
     dropped: int
     expected_frames: int
-    input_seconds: float
-    device_seconds: float
-    output_seconds: float
+    input_wait_seconds: float
+    device_wait_seconds: float
+    output_wait_seconds: float
     read_seconds: float
     queue_seconds: float
     inference_seconds: float

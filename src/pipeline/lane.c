@@ -147,12 +147,12 @@ static bool await_batch(tc_lane *lane) {
     while (!pipeline->closing) {
         const double now = tc_now();
         const uint64_t in_flight = lane->taken - lane->collected;
-        double *account = &pipeline->stats.input_seconds;
+        double *account = &pipeline->stats.input_wait_seconds;
         double deadline = INFINITY;
         if (is_backed_up(pipeline) && !next_feed(lane))
-            account = &pipeline->stats.output_seconds;
+            account = &pipeline->stats.output_wait_seconds;
         else if (in_flight == (uint64_t)lane->slot_count)
-            account = &pipeline->stats.device_seconds;
+            account = &pipeline->stats.device_wait_seconds;
         else if (is_full(lane) || (!in_flight && lane->due <= now))
             return true;
         else if (!in_flight)
@@ -182,7 +182,7 @@ static void *run_batcher(void *argument) {
                                                      slot->frame_count, &slot->error);
         tc_trace_end();
         pthread_mutex_lock(&pipeline->lock);
-        pipeline->stats.device_seconds += (tc_now() - slot->started) / pipeline->lane_count;
+        pipeline->stats.device_wait_seconds += (tc_now() - slot->started) / pipeline->lane_count;
         lane->launched++;
         pthread_cond_signal(&lane->collector_wake);
     }

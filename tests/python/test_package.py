@@ -2,23 +2,15 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
 
-from places import BUILD
+from places import BUILD, ROOT
 
 pytestmark = pytest.mark.slow  # and a sanitized library would need a sanitized client
 
-CLIENT = """
-#include <stdio.h>
-#include <tiercel/tiercel.h>
-int main(void) {
-    tiercel_pipeline *pipeline;
-    printf("tiercel %s\\n", tiercel_version());
-    return tiercel_pipeline_open(&pipeline, NULL, NULL) != TIERCEL_ERROR_ARGUMENT;
-}
-"""
 PROJECT = """
 cmake_minimum_required(VERSION 3.22)
 project(client C)
@@ -42,6 +34,32 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "moved")
 
 
+@pytest.fixture
+def client(prefix, tmp_path):
+    return shutil.copy(prefix / "share/doc/tiercel/examples/find_objects.c", tmp_path / "client.c")
+
+
+def assert_finds_shapes(program, **environment):
+    clip = program.with_suffix(".mp4")
+    run("ffmpeg", "-v", "error", "-i", ROOT / "demo/shapes.mp4", "-frames", "2", "-c", "copy", clip)
+    said = run(program, ROOT / "demo/shapes.onnx", clip, **environment)
+    assert re.search(r"^frame 1: (disc|square|triangle) ", said, re.M)
+
+
+def test_what_is_installed(prefix):
+    version = run(prefix / "bin" / "tiercel", "--version").split()[1]
+    library = next(prefix.rglob("libtiercel.so"))
+    assert library.resolve().name == f"libtiercel.so.{version}"
+    assert library.with_name(f"libtiercel.so.{version.split('.')[0]}").exists()
+    for name in (
+        "man/man1/tiercel.1",
+        "bash-completion/completions/tiercel",
+        "zsh/site-functions/_tiercel",
+        "fish/vendor_completions.d/tiercel.fish",
+    ):
+        assert "stats-every" in (prefix / "share" / name).read_text().replace("\\", "")
+
+
 def test_only_public_names_are_exported(prefix):
     exported = run("nm", "-D", "--defined-only", "-j", next(prefix.rglob("libtiercel.so"))).split()
     headers = " ".join(path.read_text() for path in prefix.rglob("*.h"))
@@ -56,19 +74,16 @@ def test_each_header_compiles_alone(prefix, language):
     run("cc", "-x", *language, *strict, f"-I{prefix}/include", *headers)
 
 
-def test_a_client_builds_with_pkg_config(prefix, tmp_path):
-    (tmp_path / "client.c").write_text(CLIENT)
+def test_a_client_builds_with_pkg_config(prefix, client, tmp_path):
     folder = next(prefix.rglob("pkgconfig"))
     flags = run("pkg-config", "--cflags", "--libs", "tiercel", PKG_CONFIG_PATH=str(folder))
-    run("cc", tmp_path / "client.c", "-o", tmp_path / "client", *flags.split())
-    said = run(tmp_path / "client", LD_LIBRARY_PATH=str(folder.parent))
-    assert said == run(prefix / "bin" / "tiercel", "--version")
+    run("cc", client, "-o", tmp_path / "client", *flags.split())
+    assert_finds_shapes(tmp_path / "client", LD_LIBRARY_PATH=str(folder.parent))
 
 
-def test_a_client_builds_with_cmake(prefix, tmp_path):
-    (tmp_path / "client.c").write_text(CLIENT)
+def test_a_client_builds_with_cmake(prefix, client, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(PROJECT)
     run("cmake", "-S", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path / "out")
     for program in ("with_tiercel", "with_static"):
-        assert run(tmp_path / "out" / program) == run(prefix / "bin" / "tiercel", "--version")
+        assert_finds_shapes(tmp_path / "out" / program)

@@ -157,7 +157,7 @@ static tiercel_pipeline_stats get_stats(void) {
 static void counters_show_where_frames_are_held_up(void **state) {
     (void)state;
     expect_status(TIERCEL_AGAIN, 0.2);
-    assert_true(get_stats().input_seconds > 0.0); /* although that wait is not over */
+    assert_true(get_stats().input_wait_seconds > 0.0); /* although that wait is not over */
     assert_int_equal(submit(0, TIERCEL_WAIT), TIERCEL_OK);
     expect_answer(0);
     assert_float_equal(get_stats().batch_fill, 0.25, 1e-6);
@@ -166,7 +166,7 @@ static void counters_show_where_frames_are_held_up(void **state) {
     while (get_stats().running_batches)
         usleep(1000);
     const tiercel_pipeline_stats full = get_stats();
-    assert_true(full.queued_frames > 0 && full.output_seconds > 0.0);
+    assert_true(full.queued_frames > 0 && full.output_wait_seconds > 0.0);
     assert_int_equal(full.queued_frames + full.queued_results, count);
     for (intptr_t i = 0; i < count; i++)
         expect_answer(i);

@@ -1,0 +1,272 @@
+"""The public interface as facts, each a name and a value, that no later release may take back.
+
+Run as a program, it adds the new facts to the baseline, unless an old one no longer holds.
+"""
+
+import contextlib
+import importlib
+import inspect
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from pycparser import CParser, c_ast, c_generator
+
+from fixed_models import anchors, colour_model, fixed_model, metadata, parse, save_image, tiercel
+from places import BUILD, ROOT, use_package
+
+BASELINE = ROOT / "tests" / "interface.txt"
+# Programs see these only through the library's pointers, so fields may be appended. Any other
+# struct may grow only if it starts with its size.
+LIBRARY_ALLOCATES = {
+    "tiercel_bench_report",
+    "tiercel_device_objects",
+    "tiercel_engine_info",
+    "tiercel_eval_report",
+    "tiercel_eval_row",
+    "tiercel_eval_table",
+    "tiercel_model_info",
+    "tiercel_plan",
+    "tiercel_point_set",
+    "tiercel_result",
+    "tiercel_step",
+}
+# Classes of the Python package that only the package itself constructs.
+PACKAGE_CONSTRUCTS = {"Masks", "Object", "Objects", "Result", "Stream", "Ticket"}
+STANDARD_TYPES = r"\b(?:u?int\w+_t|size_t|ptrdiff_t|bool)\b"
+
+
+def output(*command, given=None):
+    return subprocess.check_output(command, input=given, text=True)
+
+
+class Nameless(c_generator.CGenerator):
+    """Writes a declaration's type alone, since the names of parameters may change."""
+
+    def visit_Decl(self, node, no_type=False):
+        return " ".join(self._generate_type(node.type, emit_declname=False).split())
+
+
+def preprocess(include, source):
+    """With empty standard headers, so that only our own declarations are left."""
+    with tempfile.TemporaryDirectory() as empty:
+        for header in include.glob("tiercel/*.h"):
+            for name in re.findall(r"<(std\w+\.h)>", header.read_text()):
+                Path(empty, name).touch()
+        flags = [
+            "-E",
+            "-P",
+            "-dD",
+            "-nostdinc",
+            "-D__attribute__(x)=",
+            f"-I{include}",
+            f"-I{empty}",
+        ]
+        return output("cc", *flags, "-", given=source)
+
+
+def described(code):
+    """Each fact's name, the text of its value, and C for the number that completes it."""
+    known = ", ".join(set(re.findall(STANDARD_TYPES, code)))
+    for node in CParser().parse(f"typedef int {known};{code}").ext:
+        node = getattr(node, "decl", node)  # of an inline function
+        if not (node.name or "").startswith("tiercel_"):
+            continue
+        inner = getattr(node.type, "type", None)
+        if isinstance(node, c_ast.Decl):
+            yield f"function {node.name}", Nameless().visit_Decl(node), None
+        elif isinstance(inner, c_ast.Enum):
+            for value in inner.values.enumerators:
+                yield f"enum {node.name}.{value.name}", "", value.name
+        elif isinstance(inner, c_ast.Struct) and inner.decls:
+            yield f"size {node.name}", "", f"sizeof({node.name})"
+            for field in inner.decls:
+                where = f"offsetof({node.name}, {field.name})"
+                yield f"field {node.name}.{field.name}", f"{Nameless().visit(field)} at ", where
+        else:
+            yield f"type {node.name}", Nameless().visit_Decl(node), None
+
+
+def header_facts(include):
+    source = "".join(f"#include <tiercel/{p.name}>\n" for p in sorted(include.glob("tiercel/*.h")))
+    text = preprocess(include, source)
+    macros = re.findall(r"^#define (TIERCEL_\w+)\b(.*\S)\s*$", text, re.M)
+    facts = {f"macro {name}": body.strip() for name, body in macros}
+    facts |= {name: "any" for name in facts if name.startswith("macro TIERCEL_VERSION")}
+    found = list(described(re.sub(r"^#.*", "", text, flags=re.M)))
+    # The compiler has the last word on sizes, offsets and values.
+    prints = "".join(f'printf("%ld\\n", (long)({number}));' for _, _, number in found if number)
+    with tempfile.TemporaryDirectory() as folder:
+        probe = f"#include <stdio.h>\n{source}int main(void) {{ {prints} }}"
+        output("cc", "-xc", f"-I{include}", "-o", f"{folder}/probe", "-", given=probe)
+        numbers = iter(output(f"{folder}/probe").split())
+    return facts | {
+        name: value + (next(numbers) if number else "") for name, value, number in found
+    }
+
+
+def library_facts():
+    library = BUILD / "libtiercel.so"
+    exported = output("nm", "-D", "--defined-only", "-j", library).split()
+    soname = re.search(r"SONAME +(\S+)", output("objdump", "-p", library))[1]
+    return {"soname": soname} | {f"symbol {name}": "exported" for name in exported}
+
+
+def parameter_facts(name, function):
+    """With how many arguments a call must give, which may fall, and each parameter's place."""
+    parameters = inspect.signature(function).parameters.values()
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    named = [p for p in named if p.name not in ("self", "cls")]
+    yield f"required {name}", str(sum(p.default is p.empty for p in named))
+    for place, p in enumerate(named):
+        yield f"python {name}({p.name})", "keyword" if p.kind == p.KEYWORD_ONLY else str(place)
+
+
+def python_facts():
+    use_package()
+    package = importlib.import_module("tiercel")
+    for name in package.__all__:
+        thing = getattr(package, name)
+        yield f"python {name}", "public"
+        if inspect.isfunction(thing):
+            yield from parameter_facts(name, thing)
+        if not inspect.isclass(thing):
+            continue
+        members = {}
+        for base in reversed(thing.__mro__):
+            if base.__module__.startswith("tiercel"):
+                members |= dict.fromkeys(inspect.get_annotations(base)) | dict(vars(base))
+        for member, value in members.items():
+            if member == "__init__" and name not in PACKAGE_CONSTRUCTS:
+                yield from parameter_facts(name, value)
+            elif not member.startswith("_"):
+                yield f"python {name}.{member}", "public"
+                if inspect.isfunction(value):
+                    yield from parameter_facts(f"{name}.{member}", value)
+
+
+def option_facts():
+    facts = {}
+    for command in re.findall(r"^  (\w+) ", tiercel("--help").stdout, re.M):
+        listed = re.findall(
+            r"^  (?:(-\w), )?(--[\w-]+) (\S*)", tiercel("help", command).stdout, re.M
+        )
+        for short, name, value in listed:
+            for spelling in filter(None, (short, name)):
+                facts[f"option {command} {spelling}"] = "takes a value" if value else "flag"
+            for word in re.findall(r"(?:^|\|)([a-z][\w-]*)", value):
+                facts[f"option {command} {name} {word}"] = "choice"
+    return facts
+
+
+def keys_of(value, path):
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from keys_of(item, f"{path}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from keys_of(item, f"{path}[]")
+    elif value is not None:
+        yield f"key {path}", {bool: "boolean", str: "string"}.get(type(value), "number")
+
+
+def sample_outputs():
+    """JSON of every kind that the command writes without a GPU, each with the name of its kind."""
+
+    def model(task, *extras, outputs=(), **more):
+        table = anchors([((32, 64, 96, 112), 1, 0.75, *extras)], extras=len(extras))
+        return fixed_model(f"{task}.onnx", [table, *outputs], metadata(task, **more), (128, 128))
+
+    def lines(*words, **options):
+        return parse(tiercel(*words, **options).stdout)
+
+    image, clip = save_image("a.png", (128, 128)), ROOT / "demo" / "shapes.mp4"
+    masks = ["-m", model("segment", 1.0, outputs=[np.ones((1, 32, 32))])]
+    poses = ["-m", model("pose", 40, 70, 1.0, kpt_shape=[1, 3])]
+    turned, classes = ["-m", model("obb", 0.5)], ["-m", colour_model("classify.onnx")]
+    for models in (poses, turned, classes, [*masks, *classes, "--on-crops", *masks, "--on-crops"]):
+        yield "run", lines("run", *models, image)
+    live = ["--track", "--events", "--stats", "--max-frames", 2, "-"]
+    output("ffmpeg", "-v", "error", "-i", clip, "-frames", "2", "-c", "copy", "a.ts")
+    with subprocess.Popen(["cat", "a.ts"], stdout=subprocess.PIPE) as video:
+        done = tiercel("run", *masks, *live, stdin=video.stdout)
+    yield "run", parse(done.stdout)
+    yield "stats", parse(done.stderr.splitlines(keepends=True)[-1])
+    yield "coco", json.loads(tiercel("run", *masks, *poses, image, "--format", "coco").stdout)
+    yield "points", lines("points", "--device", "cpu", "--max-frames", 2, clip)
+    yield "bench", lines("bench", *masks, "--seconds", 0.01, "--json", image)
+    yield "inspect", lines("inspect", "-m", ROOT / "demo" / "shapes.onnx", "--json")
+    yield "doctor", lines("doctor", "--json", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    label = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9], "keypoints": [1, 1, 2]}
+    label["segmentation"] = [[0, 0, 9, 0, 9, 9]]
+    labels = {
+        "images": [{"id": 1, "file_name": image, "width": 128, "height": 128}],
+        "categories": [{"id": 1, "name": "dog"}],
+        "annotations": [label | {"id": area, "area": area} for area in (81, 5000, 10000)],
+    }
+    Path("labels.json").write_text(json.dumps(labels))
+    scoring = ["--device", "cpu", "--coco", "labels.json", "--json", image]
+    yield "eval", lines("eval", *masks, *poses, *scoring)
+
+
+def output_facts():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        outputs = list(sample_outputs())
+    return dict(fact for kind, records in outputs for r in records for fact in keys_of(r, kind))
+
+
+def current_facts():
+    of_library = header_facts(ROOT / "include") | library_facts() | dict(python_facts())
+    return of_library | option_facts() | output_facts()
+
+
+def offset(field):
+    return int(field.rpartition(" at ")[2])
+
+
+def breaks(old, new):
+    """What `new` does to programs that were written against `old`."""
+    for name, value in old.items():
+        kind, _, subject = name.partition(" ")
+        grows = subject in LIBRARY_ALLOCATES or f"field {subject}.struct_size" in old
+        if kind == "field" and subject.endswith(".reserved"):
+            continue
+        if name not in new:
+            yield f"{name} is gone"
+        elif kind == "required" and int(new[name]) < int(value):
+            continue
+        elif new[name] != value and not (kind == "size" and grows and int(new[name]) > int(value)):
+            yield f"{name} was {value}, and is {new[name]}"
+    for name in new.keys() - old.keys():
+        struct = name.removeprefix("field ").partition(".")[0]
+        if (
+            name.startswith("field ")
+            and f"size {struct}" in old
+            and struct not in LIBRARY_ALLOCATES
+        ):
+            reserved = old.get(f"field {struct}.reserved")
+            if offset(new[name]) < (offset(reserved) if reserved else int(old[f"size {struct}"])):
+                yield f"{name} lies in padding, which old programs leave undefined"
+
+
+def read_baseline():
+    lines = BASELINE.read_text().splitlines()
+    return dict(line.split(" = ", 1) for line in lines if not line.startswith("#"))
+
+
+def refresh(facts):
+    """Gives what stands in the way, or writes the baseline."""
+    if broken := sorted(breaks(read_baseline(), facts)):
+        return "\n".join([*broken, "The interface may only grow, so the baseline stays as it is."])
+    heading = "# What programs may rely on. `make baseline` adds to it; see CONTRIBUTING.md.\n"
+    BASELINE.write_text(heading + "".join(f"{n} = {value}\n" for n, value in sorted(facts.items())))
+    return None
+
+
+if __name__ == "__main__":
+    sys.exit(refresh(current_facts()))
