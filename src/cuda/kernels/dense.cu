@@ -1,5 +1,6 @@
-// A fully connected layer for a large batch, in FP32: the samples are the rows of one product, so
-// a weight is fetched once for a tile of them, not once for each.
+// A fully connected layer in FP32. In a large batch the samples are the rows of one product, so a
+// weight is fetched once for a tile of them. A small batch is bound by the latency of its loads, so
+// there the depth is shared out too.
 #include "cuda/kernels/step.cuh"
 
 namespace {
@@ -9,6 +10,8 @@ constexpr int kTileRows = 32, kTileColumns = 64, kTileDepth = 32;
 constexpr int kThreadRows = 2, kThreadColumns = 4;
 constexpr int kLanes = kTileColumns / kThreadColumns;
 constexpr int kSmallBatch = 64; // up to here, too few tiles fill the GPU
+
+constexpr int kShares = 16; // of the depth, a warp for each
 
 // A factor, as lines that run along the depth.
 struct Factor {
@@ -93,14 +96,35 @@ __global__ void __launch_bounds__(kThreads) dense(const __grid_constant__ Dense 
     }
 }
 
+__global__ void __launch_bounds__(32 * kShares) dense_row(const __grid_constant__ Dense job) {
+    __shared__ float sums[kShares][32];
+    if (!begin_sample(job.live))
+        return;
+    const int lane = threadIdx.x % 32, share = threadIdx.x / 32, column = blockIdx.x * 32 + lane;
+    const float *sample = job.samples.data + blockIdx.z * job.samples.line_stride;
+    const float *weights = job.weights.data + min(column, job.columns - 1);
+    float sum = 0.0f;
+#pragma unroll 16
+    for (int position = share; position < job.depth; position += kShares)
+        sum = fmaf(sample[position * job.samples.depth_stride],
+                   weights[position * job.weights.depth_stride], sum);
+    sums[share][lane] = sum;
+    __syncthreads();
+    if (share > 0 || column >= job.columns)
+        return;
+#pragma unroll
+    for (int i = 1; i < kShares; i++)
+        sum += sums[i][lane];
+    job.output[blockIdx.z * job.output_row_stride + column * job.output_column_stride] = sum;
+}
+
 } // namespace
 
 bool tc_describe_dense(const tc_bound_step *bound, tc_launch *launch) {
     const LiveOperation step = live_operation(bound);
     const tc_tensor &a = bound->inputs[0], &b = bound->inputs[1], &output = bound->outputs[0];
-    if (step.operation.kind != TC_STEP_MATMUL || bound->batch <= kSmallBatch ||
-        !tc_is_all(&step.operation, TC_F32) || a.layout.rank != 2 || a.layout.dims[0] != 1 ||
-        b.sample_stride != 0)
+    if (step.operation.kind != TC_STEP_MATMUL || !tc_is_all(&step.operation, TC_F32) ||
+        a.layout.rank != 2 || a.layout.dims[0] != 1 || b.sample_stride != 0)
         return false;
     const Dense job = {
         {static_cast<const float *>(a.data), a.sample_stride, a.layout.strides[1]},
@@ -113,8 +137,17 @@ bool tc_describe_dense(const tc_bound_step *bound, tc_launch *launch) {
         output.layout.dims[1],
         a.layout.dims[1],
     };
-    describe(launch, "dense 32x64", dense, job,
-             dim3(blocks_for(job.columns, kTileColumns), blocks_for(job.batch, kTileRows)),
-             kThreads);
+    // Long lines of weights, such as a single output's, suit a warp each: see lines.cu.
+    const bool few = bound->batch <= kSmallBatch;
+    if ((few || job.columns == 1) &&
+        (job.weights.depth_stride == 1 || job.weights.line_stride != 1))
+        return false;
+    if (few)
+        describe(launch, "dense row", dense_row, job,
+                 dim3(blocks_for(job.columns, 32), 1, job.batch), 32 * kShares);
+    else
+        describe(launch, "dense 32x64", dense, job,
+                 dim3(blocks_for(job.columns, kTileColumns), blocks_for(job.batch, kTileRows)),
+                 kThreads);
     return true;
 }
