@@ -21,7 +21,7 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/cuda/")
+list(FILTER sources EXCLUDE REGEX "/src/cuda/|/src/engine/onnxruntime/")
 file(GLOB tiling CONFIGURE_DEPENDS src/cuda/tiling/*.c) # plain C, tested without a toolkit
 list(APPEND sources ${tiling})
 add_library(tiercel_static STATIC ${sources})
@@ -31,6 +31,7 @@ target_link_libraries(tiercel_static PUBLIC tiercel_dependencies)
 include(src/cpu/dependencies.cmake OPTIONAL)
 include(src/onnx/schema.cmake)
 include(cmake/cuda.cmake)
+include(cmake/engines.cmake)
 
 # The shared library is made of the static one's objects, so nothing is compiled twice.
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)

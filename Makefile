@@ -5,7 +5,7 @@ FFMPEG ?= build/ffmpeg
 CMAKE_FLAGS ?=
 # What is only run here is built for this machine's GPU, unless there is a build to go on with.
 built_for = $(shell sed -n 's/^TIERCEL_CUDA_TARGETS:STRING=//p' build/CMakeCache.txt 2>/dev/null)
-CUDA_TARGETS ?= $(if $(filter demo test lint baseline,$(MAKECMDGOALS)),$(or $(built_for),native),all)
+CUDA_TARGETS ?= $(if $(filter cross demo test lint baseline,$(MAKECMDGOALS)),$(or $(built_for),native),all)
 
 # $(call compile,PRESET,FLAGS). The compiler is looked for only once set-up has run.
 compile = cmake --preset $(1) --log-level=WARNING -DTIERCEL_CUDA_TARGETS='$(CUDA_TARGETS)' $(2) \
@@ -15,7 +15,7 @@ python = PATH="$(abspath $(VENV))/bin:$(abspath build/mediamtx)/bin:$$PATH" pyth
 export VENV
 
 .NOTPARALLEL:
-.PHONY: all demo test test-sanitized lint format baseline install bundle gpu-tests clean
+.PHONY: all demo test test-sanitized lint cross format baseline install bundle gpu-tests clean
 
 all:
 	@scripts/setup.sh build
@@ -39,6 +39,11 @@ lint:
 	@scripts/setup.sh build test lint
 	@$(call compile,release,$(nvcc) -DTIERCEL_TESTS=ON) --target tiercel_schema
 	@scripts/lint.sh build
+
+cross:
+	@scripts/setup.sh build cross
+	@$(call compile,release,$(nvcc)) --target tiercel_schema
+	@python3 scripts/cross_compile.py build
 
 format:
 	@scripts/setup.sh lint

@@ -38,7 +38,7 @@ typedef struct triple {
 
 /* What was said of one model. Numbers that were not given are 0, or UNSET where 0 is a value. */
 typedef struct model_arguments {
-    const char *path, *family, *task, *names, *classes;
+    const char *path, *family, *task, *names, *classes, *engine;
     double confidence, iou, overlap;
     int32_t max_objects, masks;
     dimensions size, slice;
@@ -66,7 +66,7 @@ typedef struct arguments {
     size_t model_count;
     const char **operands;
     size_t operand_count;
-    const char *device, *output, *draw, *sources, *labels;
+    const char *device, *output, *draw, *sources, *labels, *compare;
     int32_t precision, batch, threads, merge, merge_metric;
     tiercel_rect region;
     double angle;
@@ -89,7 +89,7 @@ typedef struct setup {
 
 /* In the library's options, 0 asks for the default. */
 double as_option(double value);
-int open_model(tiercel_model **model, const model_arguments *given);
+int open_model(tiercel_model **model, const model_arguments *given, const char *devices);
 /* Close it also after a failure. */
 int open_setup(setup *made, const arguments *given);
 void close_setup(setup *made);
@@ -154,6 +154,9 @@ void free_sources(source_list *list);
 /* plan.c */
 void print_steps(const tiercel_plan *plan, bool timed);
 json_t *steps_as_json(const tiercel_plan *plan, bool timed);
+
+/* compare.c */
+int compare_engines(const arguments *given);
 
 int command_run(const arguments *given);
 int command_points(const arguments *given);

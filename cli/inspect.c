@@ -16,14 +16,15 @@ static json_t *texts_as_json(const char *const *texts, size_t count) {
 }
 
 static json_t *model_as_json(const tiercel_model_info *model, const tiercel_plan *plan) {
-    return json_pack(
-        "{s:o, s:s, s:s, s:i, s:i, s:b, s:b, s:i, s:i, s:o, s:o, s:b, s:I, s:o}", "model",
-        json_text(model->path), "family", model->family, "task", model->task_name, "width",
-        model->width, "height", model->height, "dynamic", model->dynamic, "end_to_end",
-        model->end_to_end, "stride", model->stride, "keypoints", model->keypoint_count, "names",
-        texts_as_json(model->names, (size_t)model->class_count), "outputs",
-        texts_as_json(plan->output_shapes, plan->output_count), "on_demand", plan->on_demand,
-        "arena_bytes", (json_int_t)plan->arena_bytes, "steps", steps_as_json(plan, false));
+    return json_pack("{s:o, s:s, s:s, s:s, s:i, s:i, s:b, s:b, s:i, s:i, s:o, s:o, s:b, s:I, s:o}",
+                     "model", json_text(model->path), "engine", model->engine, "family",
+                     model->family, "task", model->task_name, "width", model->width, "height",
+                     model->height, "dynamic", model->dynamic, "end_to_end", model->end_to_end,
+                     "stride", model->stride, "keypoints", model->keypoint_count, "names",
+                     texts_as_json(model->names, (size_t)model->class_count), "outputs",
+                     texts_as_json(plan->output_shapes, plan->output_count), "on_demand",
+                     plan->on_demand, "arena_bytes", (json_int_t)plan->arena_bytes, "steps",
+                     steps_as_json(plan, false));
 }
 
 static void print_classes(const tiercel_model_info *model) {
@@ -51,6 +52,9 @@ static void print_model(const tiercel_model_info *model, const tiercel_plan *pla
         printf(" %s", plan->output_shapes[i]);
     putchar('\n');
     print_classes(model);
+    printf("engine    %s\n", model->engine);
+    if (strcmp(model->engine, "native") != 0)
+        return;
     printf("plan      %s; %.1f MB of activations an image\n",
            plan->on_demand ? "boxes and masks only where needed" : "dense",
            (double)plan->arena_bytes * 1e-6);
@@ -77,7 +81,7 @@ int command_inspect(const arguments *given) {
     model_arguments chosen = given->model_count ? given->models[0] : given->every_model;
     chosen.path = given->model_count ? chosen.path : given->operands[0];
     tiercel_model *model;
-    int status = open_model(&model, &chosen);
+    int status = open_model(&model, &chosen, NULL);
     if (status == STATUS_DONE)
         status = inspect(model, given);
     tiercel_model_close(model);

@@ -32,10 +32,12 @@ const command commands[] = {
     {"inspect", FOR_INSPECT, command_inspect, "a model's task, shapes, classes and compiled plan",
      "MODEL [options]", "", "tiercel inspect yolo11n.onnx --size 640x384\n"},
     {"doctor", FOR_DOCTOR, command_doctor, "driver, GPU, decoders and a kernel self-test",
-     "[options]",
+     "[--compare ENGINE -m MODEL [IMAGES...]] [options]",
      "The exit status is 1 if a GPU is there and does not work, or if --device names one that\n"
-     "is not there.\n",
-     "tiercel doctor --device cuda:1 --json\n"},
+     "is not there. With --compare it is 1 if the engines differ by more than --precision "
+     "allows.\n",
+     "tiercel doctor --device cuda:1 --json\n"
+     "tiercel doctor --compare onnxruntime -m yolo11n.onnx photos\n"},
     {"completion", FOR_SELF, command_completion, "print a shell's completion script",
      "bash|zsh|fish", "'make install' installs all three.\n",
      "source <(tiercel completion bash)\n"},

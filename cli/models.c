@@ -4,14 +4,17 @@
 
 #include "cli.h"
 
-int open_model(tiercel_model **model, const model_arguments *given) {
+int open_model(tiercel_model **model, const model_arguments *given, const char *devices) {
+    char device[32];
+    snprintf(device, sizeof device, "%.*s", devices ? (int)strcspn(devices, ",") : 4,
+             devices ? devices : "auto");
     const tiercel_model_options options =
         TIERCEL_MODEL_OPTIONS(.family = given->family, .task = given->task,
                               .names_path = given->names,
                               .mean = given->mean.given ? given->mean.values : NULL,
                               .std = given->std.given ? given->std.values : NULL,
                               .width = given->size.width, .height = given->size.height,
-                              .notice = say_notice);
+                              .notice = say_notice, .engine = given->engine, .device = device);
     tiercel_error error;
     const tiercel_status status = tiercel_model_open(model, given->path, &options, &error);
     return status == TIERCEL_OK ? STATUS_DONE : report_error(&error);
@@ -53,14 +56,14 @@ double as_option(double value) {
     return value == UNSET ? 0.0 : value == 0.0 ? TIERCEL_ZERO : value;
 }
 
-static int open_use(tiercel_model_use *use, const model_arguments *given) {
+static int open_use(tiercel_model_use *use, const model_arguments *given, const char *devices) {
     *use = TIERCEL_MODEL_USE(.confidence = (float)as_option(given->confidence),
                              .iou = (float)as_option(given->iou), .max_objects = given->max_objects,
                              .agnostic = given->agnostic, .masks = (tiercel_masks)given->masks,
                              .slice_width = given->slice.width, .slice_height = given->slice.height,
                              .overlap = as_option(given->overlap),
                              .no_full_frame = given->no_full_frame, .on_crops = given->on_crops);
-    const int status = open_model(&use->model, given);
+    const int status = open_model(&use->model, given, devices);
     return status == STATUS_DONE && given->classes ? read_classes(use, given->classes) : status;
 }
 
@@ -78,7 +81,8 @@ int open_setup(setup *made, const arguments *given) {
         return usage_error("no model; give one with -m MODEL.onnx");
     int status = STATUS_DONE;
     for (size_t i = 0; i < given->model_count && status == STATUS_DONE; i++)
-        status = open_use(&made->uses[made->pipeline.model_count++], &given->models[i]);
+        status =
+            open_use(&made->uses[made->pipeline.model_count++], &given->models[i], given->device);
     return status;
 }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing of the system and Python packages that some jobs need.
 #
-# usage: setup.sh JOB...    where a job is build, demo, test, shells, lint, bundle or cuda
+# usage: setup.sh JOB...    where a job is build, demo, test, shells, lint, cross, bundle or cuda
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,6 +14,7 @@ declare -A system_packages=(
     [shells]="fish mandoc zsh"
     [lint]="clang-format-14 clang-tidy-14 shellcheck git python3-venv"
     [bundle]="dpkg-dev nasm xz-utils zlib1g-dev libdav1d-dev libopenh264-dev libcmocka-dev"
+    [cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross python3"
     [cuda]="python3-venv"
 )
 
@@ -59,6 +60,19 @@ install_rtsp_server() {
     micromamba create --quiet --yes --prefix "$PWD/build/mediamtx" --channel conda-forge mediamtx
 }
 
+# ONNX Runtime's library is the user's, and is found at run time. A build can do without it.
+install_onnxruntime_headers() {
+    local prefix=$PWD/build/onnxruntime installer
+    [[ -d $prefix/include ]] && return
+    installer=$(command -v micromamba || command -v mamba || command -v conda || true)
+    if [[ $installer ]]; then
+        echo "Installing into build/onnxruntime: the headers of onnxruntime-cpp"
+        "$installer" create --quiet --yes --no-deps --prefix "$prefix" --channel conda-forge \
+            'onnxruntime-cpp=1.24.2=*cpu' && rm -r "${prefix:?}/lib" && return
+    fi
+    echo "ONNX Runtime's headers are not installed; only --engine onnxruntime needs them (docs/engines.md)"
+}
+
 wanted=
 for job; do
     wanted+=" ${system_packages[$job]:?unknown job $job}"
@@ -68,5 +82,6 @@ install_system_packages $wanted
 
 for job; do
     if [[ $job == test || $job == lint ]]; then install_python_packages "$job"; fi
+    if [[ $job == build ]]; then install_onnxruntime_headers; fi
     if [[ $job == test ]]; then install_rtsp_server; fi
 done

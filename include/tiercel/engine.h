@@ -1,5 +1,4 @@
-/* Any model that maps rows of plain tensors to rows of plain tensors: an ONNX file, or your code.
- */
+/* Any model that maps rows of plain tensors to rows of plain tensors: a file, or your code. */
 #ifndef TIERCEL_ENGINE_H
 #define TIERCEL_ENGINE_H
 
@@ -9,7 +8,7 @@
 extern "C" {
 #endif
 
-/* Threads and batchers may share an engine. Its batches run one after another. */
+/* Threads, batchers and models may share an engine. Its batches run one after another. */
 typedef struct tiercel_engine tiercel_engine;
 
 /* Later releases may add values. */
@@ -58,7 +57,7 @@ typedef struct tiercel_engine_options {
     const char *device; /* "cpu", "cuda", "cuda:N" or, with `path` only, "auto": its default */
     int32_t batch;      /* the most rows at once; default 256 */
 
-    const char *path;            /* of an ONNX file whose tensors all start with the batch axis */
+    const char *path;            /* of a model whose tensors all start with the batch axis */
     tiercel_precision precision; /* of its convolutions on a GPU; all else is FP32 */
     int32_t threads;             /* of the CPU device; default: one a core */
 
@@ -71,6 +70,17 @@ typedef struct tiercel_engine_options {
 
     tiercel_notice_fn *notice;
     void *notice_user;
+
+    /*
+     * With `path`, who runs it: "native", "onnxruntime", "tensorrt" or another plugin. Default:
+     * "tensorrt" for a name that ends in .engine, .plan or .trt, and otherwise "native".
+     */
+    const char *name;
+    int32_t width, height; /* for sides of an image that the file leaves open; not for "native" */
+
+    /* With `run`, for tiercel_model_from_engine: a JSON object with Ultralytics' metadata keys. */
+    const char *metadata;
+    bool fixed_batch; /* `run` takes exactly `batch` rows, so shorter batches are padded */
 } tiercel_engine_options;
 
 #define TIERCEL_ENGINE_OPTIONS(...)                                                                \
@@ -95,7 +105,7 @@ TIERCEL_API const tiercel_engine_info *tiercel_engine_describe(const tiercel_eng
 TIERCEL_API tiercel_status tiercel_engine_run(tiercel_engine *engine, const tiercel_batch *batch,
                                               tiercel_error *error);
 
-/* Batchers keep the engine alive for as long as they need it. Its last batch is waited for. */
+/* Batchers and models keep it alive for as long as they need it. Its last batch is waited for. */
 TIERCEL_API void tiercel_engine_close(tiercel_engine *engine);
 
 #ifdef __cplusplus

@@ -2,7 +2,7 @@
 #ifndef TIERCEL_MODEL_H
 #define TIERCEL_MODEL_H
 
-#include <tiercel/device.h>
+#include <tiercel/engine.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -29,6 +29,8 @@ typedef struct tiercel_model_options {
     int32_t width, height;   /* of the network's input */
     tiercel_notice_fn *notice;
     void *notice_user;
+    const char *engine; /* who runs the network: as `name` in tiercel_engine_options */
+    const char *device; /* where a plugin looks at the file's shapes; default "auto" */
 } tiercel_model_options;
 
 #define TIERCEL_MODEL_OPTIONS(...)                                                                 \
@@ -48,12 +50,23 @@ typedef struct tiercel_model_info {
     int32_t class_count;
     const char *const *names;
     int32_t keypoint_count;
+    const char *engine; /* "native", "onnxruntime", a plugin's name, or "caller" */
 } tiercel_model_info;
 
-/* Reads an ONNX file and checks that it can run. `options` may be NULL. */
+/* Reads a model's file and checks that its engine can run it. `options` may be NULL. */
 TIERCEL_API tiercel_status tiercel_model_open(tiercel_model **model, const char *path,
                                               const tiercel_model_options *options,
                                               tiercel_error *error);
+
+/*
+ * A model whose network is an engine of yours. Its one input is [3, height, width] or
+ * [height, width, 3]: FP32 or FP16, scaled as the family expects, or UINT8. Its outputs are those
+ * of the family's usual export, as FP32 or FP16. Pipelines call it on their own threads, and must
+ * run on its GPU if it has one. The options' `engine` and `device` are not used.
+ */
+TIERCEL_API tiercel_status tiercel_model_from_engine(tiercel_model **model, tiercel_engine *engine,
+                                                     const tiercel_model_options *options,
+                                                     tiercel_error *error);
 
 /* Pipelines and results keep the model alive for as long as they need it. */
 TIERCEL_API void tiercel_model_close(tiercel_model *model);
@@ -84,7 +97,10 @@ typedef struct tiercel_plan {
     size_t arena_bytes; /* activation memory for each image of a batch */
 } tiercel_plan;
 
-/* Compiles the model as a pipeline would at the model's own size. Needs no device. */
+/*
+ * Compiles the model as a pipeline would at the model's own size. Needs no device. Only the native
+ * engine has steps to show.
+ */
 TIERCEL_API tiercel_status tiercel_model_plan(const tiercel_model *model,
                                               tiercel_precision precision,
                                               const tiercel_plan **plan, tiercel_error *error);

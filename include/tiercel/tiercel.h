@@ -20,6 +20,7 @@
 #include <tiercel/model.h>
 #include <tiercel/output.h>
 #include <tiercel/pipeline.h>
+#include <tiercel/plugin.h>
 #include <tiercel/points.h>
 #include <tiercel/preprocess.h>
 #include <tiercel/result.h>

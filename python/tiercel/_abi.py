@@ -117,6 +117,8 @@ class ModelOptions(Sized):
         height=c_int32,
         notice=c_void_p,
         notice_user=c_void_p,
+        engine=c_char_p,
+        device=c_char_p,
     )
 
 
@@ -135,6 +137,7 @@ class ModelInfo(ctypes.Structure):
         class_count=c_int32,
         names=POINTER(c_char_p),
         keypoint_count=c_int32,
+        engine=c_char_p,
     )
 
 
@@ -405,6 +408,11 @@ class EngineOptions(Sized):
         release=ReleaseFunction,
         notice=c_void_p,
         notice_user=c_void_p,
+        name=c_char_p,
+        width=c_int32,
+        height=c_int32,
+        metadata=c_char_p,
+        fixed_batch=c_bool,
     )
 
 
@@ -441,6 +449,7 @@ FUNCTIONS = {
     "tiercel_version": "t",
     "tiercel_device_probe": "i tpp",
     "tiercel_model_open": "i ptpp",
+    "tiercel_model_from_engine": "i pppp",
     "tiercel_model_describe": "p p",
     "tiercel_model_close": "- p",
     "tiercel_pipeline_open": "i ppp",

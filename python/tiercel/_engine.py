@@ -2,8 +2,9 @@
 
 import ctypes
 import itertools
+import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,7 +25,8 @@ from ._cuda import Launches
 from ._device import Device
 from ._errors import ArgumentError
 from ._library import NOTICE, Resource, call, lib, log, open_handle
-from ._structs import PathLike, make, read
+from ._structs import PathLike, make, pair, read
+from ._torch import run_module
 
 _DTYPES = [np.dtype(name.replace("fp", "float")) for name in abi.Type.names]
 _MAX_RANK = 8
@@ -85,6 +87,7 @@ class _Function:
     function: Callable[..., Any]
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
+    gpu: int | None
 
     def run(self, batch: abi.Batch) -> None:
         # Copies, since the function may keep them and the batch's memory is used again.
@@ -93,6 +96,12 @@ class _Function:
         arrays = given if isinstance(given, tuple | list) else [given]
         for array, at in zip(host_rows("output", arrays, self.outputs, batch.rows), batch.outputs):
             view(at, array.shape, array.dtype, writable=True)[...] = array
+
+
+class _Module(_Function):
+    def run(self, batch: abi.Batch) -> None:
+        forms = ([t._form(batch.rows) for t in tensors] for tensors in (self.inputs, self.outputs))
+        run_module(self.function, self.gpu, batch, *forms)
 
 
 # A batcher may use an engine after Python has let go of it, so the library says when to forget one.
@@ -116,7 +125,7 @@ _run = abi.EngineFunction(_run_function)
 
 
 class Engine(Resource):
-    """An ONNX file whose tensors all start with the batch axis. Threads may share it."""
+    """A model whose tensors all start with the batch axis. Threads may share it."""
 
     def __init__(
         self,
@@ -126,8 +135,20 @@ class Engine(Resource):
         batch: int | None = None,
         precision: Literal["fp16", "fp32"] = "fp16",
         threads: int | None = None,
+        engine: str | None = None,
+        size: int | tuple[int, int] | None = None,
     ) -> None:
-        self._start(path=path, device=device, batch=batch, precision=precision, threads=threads)
+        width, height = (None, None) if size is None else pair("size", size)
+        self._start(
+            path=path,
+            device=device,
+            batch=batch,
+            precision=precision,
+            threads=threads,
+            name=engine,
+            width=width,
+            height=height,
+        )
 
     @classmethod
     def from_function(
@@ -137,12 +158,51 @@ class Engine(Resource):
         outputs: Sequence[Tensor],
         *,
         batch: int | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> "Engine":
         """`function` takes a NumPy array for each input, and gives an array or a tuple of them."""
+        return cls._around(
+            _Function, function, inputs, outputs, metadata, device="cpu", batch=batch
+        )
+
+    @classmethod
+    def from_torch(
+        cls,
+        module: Callable[..., Any],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        *,
+        device: str = "cuda",
+        batch: int | None = None,
+        fixed_batch: bool = False,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> "Engine":
+        """`module` lies on `device`, takes a tensor for each input, and gives one or a tuple."""
+        return cls._around(
+            _Module,
+            module,
+            inputs,
+            outputs,
+            metadata,
+            device=device,
+            batch=batch,
+            fixed_batch=fixed_batch,
+        )
+
+    @classmethod
+    def _around(
+        cls,
+        kind: type[_Function],
+        function: Callable[..., Any],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        metadata: Mapping[str, Any] | None,
+        **options: Any,
+    ) -> "Engine":
         engine, key = cls.__new__(cls), next(_keys)
         engine._start(
-            device="cpu",
-            batch=batch,
+            **options,
+            metadata=None if metadata is None else json.dumps(dict(metadata)),
             run=_run,
             inputs=[tensor._struct() for tensor in inputs],
             outputs=[tensor._struct() for tensor in outputs],
@@ -151,7 +211,7 @@ class Engine(Resource):
             user=key,
             release=_forget,
         )
-        _functions[key] = _Function(function, engine.inputs, engine.outputs)
+        _functions[key] = kind(function, engine.inputs, engine.outputs, engine.device._gpu)
         return engine
 
     def _start(self, **given: Any) -> None:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 from . import _abi as abi
+from ._engine import Engine
 from ._errors import ArgumentError
-from ._library import NOTICE, Handle, lib, open_handle
+from ._library import NOTICE, Handle, call, lib, open_handle
 from ._structs import PathLike, encode, make, or_zero, pair, read, refuse_unknown
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class ModelOptions(TypedDict, total=False):
     full_frame: bool
     on_crops: bool
     size: int | tuple[int, int]
+    engine: str
     family: str
     task: Literal["detect", "segment", "pose", "obb", "classify"]
     names: PathLike
@@ -51,14 +53,19 @@ class ModelInfo:
     coco_classes: bool
     names: list[str]
     keypoint_count: int
+    engine: str
 
 
 class Model:
-    """A model file with options of its own, which go before a pipeline's. It can be pickled."""
+    """A model file with options of its own, which go before a pipeline's. It can be pickled.
 
-    def __init__(self, path: PathLike, **options: Unpack[ModelOptions]) -> None:
+    An Engine may stand in for the file, but then it cannot.
+    """
+
+    def __init__(self, path: PathLike | Engine, **options: Unpack[ModelOptions]) -> None:
         refuse_unknown(options, ModelOptions)
-        self.path, self.options = os.fspath(path), options
+        self.path = path if isinstance(path, Engine) else os.fspath(path)
+        self.options = options
 
     def __repr__(self) -> str:
         words = [repr(self.path), *(f"{key}={value!r}" for key, value in self.options.items())]
@@ -96,7 +103,12 @@ def _open(model: Model) -> Handle:
         width=width,
         height=height,
         notice=NOTICE,
+        engine=given.get("engine"),
     )
+    if isinstance(model.path, Engine):
+        made, engine = ctypes.c_void_p(), model.path._open()
+        call(lib.tiercel_model_from_engine, ctypes.byref(made), engine, ctypes.byref(options))
+        return Handle(made.value or 0, lib.tiercel_model_close)
     return open_handle("model", encode(model.path), ctypes.byref(options))
 
 

@@ -47,7 +47,6 @@ tiercel_status tc_open_devices(tc_pipeline_config *config, const char *names, in
 /* The same for something that runs on one device. */
 tiercel_status tc_open_device(tc_device **device, const char *name, int32_t threads,
                               tc_notifier notifier, tiercel_error *error);
-tiercel_device_info tc_describe_device(const tc_device *device);
 
 /*
  * Validates options, fills in their defaults and opens the devices. The analyzer's models live for

@@ -85,23 +85,6 @@ tiercel_status tc_open_device(tc_device **device, const char *name, int32_t thre
     return TIERCEL_OK;
 }
 
-tiercel_device_info tc_describe_device(const tc_device *device) {
-    tiercel_device_info info = {
-        .struct_size = sizeof info,
-        .is_gpu = device->is_gpu,
-        .processors = device->processors,
-        .ordinal = device->ordinal,
-        .capability = device->capability,
-        .driver_version = device->driver_version,
-        .runtime_version = device->runtime_version,
-        .memory_bytes = device->memory_bytes,
-        .peak_bytes_per_second = device->peak_bytes_per_second,
-        .peak_flops = device->peak_flops,
-    };
-    snprintf(info.name, sizeof info.name, "%s", device->name);
-    return info;
-}
-
 static tiercel_status open_one(tc_device **device, const char *name, tiercel_error *error) {
     int32_t ordinal;
     const char *rest = parse_gpu(name, &ordinal);

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "api/api.h"
+#include "engine/adapter.h"
+#include "engine/named.h"
 
 enum {
     DEFAULT_BATCH = 256
@@ -20,7 +22,36 @@ static tiercel_status check_options(const tiercel_engine_options *options, tierc
     if (options->threads < 0 || (unsigned)options->precision > TIERCEL_PRECISION_FP32)
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
                        "threads may not be negative, and precision must be a tiercel_precision");
+    if (options->run ? options->name != NULL : options->metadata || options->fixed_batch)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
+                       "`name` goes with `path`, and `metadata` and `fixed_batch` with `run`");
+    TC_TRY(tc_check_range("the width", options->width, 0, TC_MAX_INPUT_SIDE, error));
+    return tc_check_range("the height", options->height, 0, TC_MAX_INPUT_SIDE, error);
+}
+
+/* The caller's `release` is not to be called unless the engine opens. */
+static tiercel_status open_function(tiercel_engine **engine, tc_device *device,
+                                    tiercel_engine_options options, tiercel_error *error) {
+    if (!options.fixed_batch)
+        return tc_engine_open(engine, device, &options, error);
+    void (*release)(void *) = options.release;
+    tiercel_engine *inner;
+    options.release = NULL;
+    TC_TRY(tc_engine_open(&inner, device, &options, error));
+    TC_TRY(tc_engine_adapt(engine, device, inner, options.batch, error));
+    inner->release = release;
     return TIERCEL_OK;
+}
+
+static tiercel_status open_file(tiercel_engine **engine, tc_device *device,
+                                tiercel_engine_options options, tiercel_error *error) {
+    options.name = tc_engine_name(options.name, options.path);
+    const tiercel_status status = strcmp(options.name, TC_NATIVE) == 0
+                                      ? tc_engine_open_native(engine, device, &options, error)
+                                      : tc_engine_open_named(engine, device, &options, error);
+    if (status != TIERCEL_OK)
+        tc_error_context(error, "%s", options.path);
+    return status;
 }
 
 tiercel_status tiercel_engine_open(tiercel_engine **engine, const tiercel_engine_options *options,
@@ -35,9 +66,9 @@ tiercel_status tiercel_engine_open(tiercel_engine **engine, const tiercel_engine
     tc_device *device;
     TC_TRY(tc_open_device(&device, ours.device, ours.run ? 1 : ours.threads,
                           (tc_notifier){ours.notice, ours.notice_user}, error));
-    TC_TRY((ours.run ? tc_engine_open : tc_engine_open_native)(engine, device, &ours, error));
-    (*engine)->device_info = tc_describe_device(device);
-    return TIERCEL_OK;
+    const tiercel_status status =
+        (ours.run ? open_function : open_file)(engine, device, ours, error);
+    return tc_engine_keep_device(status, engine, device);
 }
 
 const tiercel_engine_info *tiercel_engine_describe(const tiercel_engine *engine) {

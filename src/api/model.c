@@ -2,7 +2,9 @@
 
 #include "api/api.h"
 #include "base/alloc.h"
+#include "engine/named.h"
 #include "vision/model_names.h"
+#include "vision/outside.h"
 
 _Static_assert((int)TIERCEL_TASK_CLASSIFY == (int)TC_TASK_CLASSIFY, "the tasks must agree");
 
@@ -38,16 +40,33 @@ static tiercel_model_info describe(const tc_model *model, const char *path) {
         .width = model->width,
         .height = model->height,
         .dynamic = model->adapts,
-        .end_to_end = model->output == TC_OUTPUT_ROWS,
+        .end_to_end = tc_model_is_end_to_end(model),
         .coco_classes = tc_names_are_coco(model->names, model->class_count),
         .stride = model->stride,
         .class_count = model->class_count,
         .names = (const char *const *)model->names,
         .keypoint_count = model->keypoint_count,
+        .engine = model->outside ? model->outside->name : TC_NATIVE,
     };
 }
 
-static tiercel_status load(tiercel_model *model, const char *path,
+/* ONNX Runtime can tell a file's tensors without a GPU. */
+static tiercel_status open_file(tc_model **model, const char *path,
+                                const tiercel_model_options *given, tc_model_options options,
+                                tiercel_error *error) {
+    const char *engine = tc_engine_name(given->engine, path);
+    if (!strcmp(engine, TC_NATIVE))
+        return tc_model_open(model, path, &options, error);
+    options.engine = engine;
+    TC_TRY(tc_open_device(&options.device,
+                          strcmp(engine, TC_ONNXRUNTIME) == 0 ? "cpu" : given->device, 0,
+                          (tc_notifier){0}, error));
+    const tiercel_status status = tc_model_open(model, path, &options, error);
+    options.device->ops->close(options.device);
+    return status;
+}
+
+static tiercel_status load(tiercel_model *model, const char *path, tiercel_engine *engine,
                            const tiercel_model_options *given, tiercel_error *error) {
     const tc_model_options options = {
         .family = given->family,
@@ -58,13 +77,33 @@ static tiercel_status load(tiercel_model *model, const char *path,
         .width = given->width,
         .height = given->height,
         .notifier = {given->notice, given->notice_user},
+        .engine = engine ? "caller" : NULL,
+        .own_engine = engine,
     };
     model->path = tc_strdup(path);
     if (!model->path)
         return tc_out_of_memory(error);
-    TC_TRY(tc_model_open(&model->model, path, &options, error));
+    TC_TRY(engine ? tc_model_open(&model->model, path, &options, error)
+                  : open_file(&model->model, path, given, options, error));
     model->info = describe(model->model, model->path);
     return TIERCEL_OK;
+}
+
+static tiercel_status open_model(tiercel_model **model, const char *path, tiercel_engine *engine,
+                                 const tiercel_model_options *options, tiercel_error *error) {
+    tiercel_model_options ours;
+    TC_TRY(TC_READ_STRUCT(tiercel_model_options, &ours, options));
+    TC_TRY(check_options(&ours, error));
+    tiercel_model *made = tc_calloc(1, sizeof *made);
+    if (!made)
+        return tc_out_of_memory(error);
+    tc_shared_init(&made->shared, destroy_model);
+    const tiercel_status status = load(made, path, engine, &ours, error);
+    if (status == TIERCEL_OK)
+        *model = made;
+    else
+        destroy_model(&made->shared);
+    return status;
 }
 
 tiercel_status tiercel_model_open(tiercel_model **model, const char *path,
@@ -72,20 +111,16 @@ tiercel_status tiercel_model_open(tiercel_model **model, const char *path,
     TC_REQUIRE(model);
     *model = NULL;
     TC_REQUIRE(path);
-    tiercel_model_options ours;
-    TC_TRY(TC_READ_STRUCT(tiercel_model_options, &ours, options));
-    TC_TRY(check_options(&ours, error));
-    tiercel_model *made = tc_calloc(1, sizeof *made);
-    if (!made)
-        return tc_out_of_memory(error);
-    atomic_init(&made->shared.references, 1);
-    made->shared.destroy = destroy_model;
-    const tiercel_status status = load(made, path, &ours, error);
-    if (status == TIERCEL_OK)
-        *model = made;
-    else
-        destroy_model(&made->shared);
-    return status;
+    return open_model(model, path, NULL, options, error);
+}
+
+tiercel_status tiercel_model_from_engine(tiercel_model **model, tiercel_engine *engine,
+                                         const tiercel_model_options *options,
+                                         tiercel_error *error) {
+    TC_REQUIRE(model);
+    *model = NULL;
+    TC_REQUIRE(engine);
+    return open_model(model, "the engine's model", engine, options, error);
 }
 
 void tiercel_model_close(tiercel_model *model) {
@@ -104,18 +139,19 @@ tiercel_status tiercel_model_plan(const tiercel_model *model, tiercel_precision 
     TC_REQUIRE(model);
     const tc_model *inner = model->model;
     const tc_dtype type = precision == TIERCEL_PRECISION_FP32 ? TC_F32 : TC_F16;
+    const tc_model_engine engine = tc_engine_of(inner, NULL);
     tc_plan *dense = NULL, *staged = NULL;
     tiercel_status status =
-        tc_model_compile(&dense, inner, inner->width, inner->height, type, TC_HEAD_DENSE, error);
+        engine.compile(&dense, inner, inner->width, inner->height, type, TC_HEAD_DENSE, error);
     if (status != TIERCEL_OK)
         return status;
     status =
-        tc_model_compile(&staged, inner, inner->width, inner->height, type, TC_HEAD_DEMAND, error);
+        engine.compile(&staged, inner, inner->width, inner->height, type, TC_HEAD_DEMAND, error);
     if (status == TIERCEL_OK) {
         status = tc_describe_plan(plan, staged, dense, NULL, error);
-        tc_plan_free(staged);
+        engine.free_plan(staged);
     }
-    tc_plan_free(dense);
+    engine.free_plan(dense);
     return status;
 }
 

@@ -119,7 +119,7 @@ static tiercel_status check_crops(const model_set *set, size_t index, tiercel_er
 static void note_surprises(const tc_model_use *use, const tiercel_model_use *given,
                            const tc_notifier *notifier) {
     const tc_model *model = use->model;
-    if (given->iou != 0.0F && model->output == TC_OUTPUT_ROWS)
+    if (given->iou != 0.0F && tc_model_is_end_to_end(model))
         tc_notify(notifier, "%s removes duplicates itself, so --iou has no effect",
                   given->model->path);
     if (use->slice_width > model->width || use->slice_height > model->height)

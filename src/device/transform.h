@@ -26,6 +26,7 @@ typedef struct tc_transform_output {
     bool planar, bgr;
     uint32_t fill;           /* as tc_pack_rgb gives it */
     float mean[3], scale[3]; /* by output channel */
+    bool divides;            /* by `scale`, which is slower, for x / 255 to the last bit */
 } tc_transform_output;
 
 /* Writes the levels as they are into an RGB picture. */
@@ -39,7 +40,8 @@ TC_INLINE tc_transform_output tc_rgb_output(const tc_picture *picture, uint32_t 
                                         false,
                                         fill,
                                         {0, 0, 0},
-                                        {1, 1, 1}};
+                                        {1, 1, 1},
+                                        false};
     return output;
 }
 
@@ -87,10 +89,15 @@ TC_INLINE uint32_t tc_affine_pixel(const tc_sampler *sampler, tc_sampler_kind ki
     return tc_pack_rgb(tc_round_weighed(sum));
 }
 
+TC_INLINE float tc_centred_level(const tc_transform_output *output, uint32_t pixel,
+                                 int32_t channel) {
+    const float level = (float)tc_level_of(pixel, output->bgr ? 2 - channel : channel);
+    return level - output->mean[channel];
+}
+
 TC_INLINE float tc_output_value(const tc_transform_output *output, uint32_t pixel,
                                 int32_t channel) {
-    const float level = (float)tc_level_of(pixel, output->bgr ? 2 - channel : channel);
-    return (level - output->mean[channel]) * output->scale[channel];
+    return tc_centred_level(output, pixel, channel) * output->scale[channel];
 }
 
 TC_INLINE uint8_t tc_nearest_byte(float value) {
@@ -107,7 +114,9 @@ TC_INLINE void tc_write_pixel(const tc_transform_output *output, int32_t sample,
                               int32_t y, uint32_t pixel) {
     for (int32_t channel = 0; channel < 3; channel++) {
         const int64_t index = tc_output_index(output, sample, channel, x, y);
-        const float value = tc_output_value(output, pixel, channel);
+        const float value = output->divides
+                                ? tc_centred_level(output, pixel, channel) / output->scale[channel]
+                                : tc_output_value(output, pixel, channel);
         if (output->type == TC_U8)
             ((uint8_t *)output->data)[index] = tc_nearest_byte(value);
         else if (output->type == TC_F16)

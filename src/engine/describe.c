@@ -150,3 +150,20 @@ tiercel_status tc_describe_plan(const tiercel_plan **described, const tc_plan *p
     *described = &to->plan;
     return TIERCEL_OK;
 }
+
+tiercel_device_info tc_describe_device(const tc_device *device) {
+    tiercel_device_info info = {
+        .struct_size = sizeof info,
+        .is_gpu = device->is_gpu,
+        .processors = device->processors,
+        .ordinal = device->ordinal,
+        .capability = device->capability,
+        .driver_version = device->driver_version,
+        .runtime_version = device->runtime_version,
+        .memory_bytes = device->memory_bytes,
+        .peak_bytes_per_second = device->peak_bytes_per_second,
+        .peak_flops = device->peak_flops,
+    };
+    snprintf(info.name, sizeof info.name, "%s", device->name);
+    return info;
+}

@@ -1,4 +1,4 @@
-/* A plan as people read it: what each step does, and the least that it must cost. */
+/* Plans and devices as the public API shows them. */
 #ifndef TC_ENGINE_DESCRIBE_H
 #define TC_ENGINE_DESCRIBE_H
 
@@ -16,5 +16,7 @@ typedef struct tc_plan_profile {
 tiercel_status tc_describe_plan(const tiercel_plan **described, const tc_plan *plan,
                                 const tc_plan *dense, const tc_plan_profile *profile,
                                 tiercel_error *error);
+
+tiercel_device_info tc_describe_device(const tc_device *device);
 
 #endif

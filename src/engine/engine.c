@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "engine/describe.h"
 
 size_t tc_type_size(tiercel_type type) {
     static const size_t sizes[] = {
@@ -61,7 +62,9 @@ static void destroy(tc_shared *shared) {
         tc_free((void *)engine->outputs[i].name);
     }
     device->ops->event_destroy(device, engine->idle);
-    device->ops->close(device);
+    tc_free(engine->metadata);
+    if (engine->owns_device)
+        device->ops->close(device);
     pthread_mutex_destroy(&engine->lock);
     tc_free(engine);
 }
@@ -73,6 +76,10 @@ static tiercel_status prepare(tiercel_engine *engine, const tiercel_engine_optio
     TC_TRY(
         copy_tensors(engine->outputs, options->outputs, options->output_count, "outputs", error));
     TC_TRY(device->ops->event_create(device, &engine->idle, false, error));
+    if (options->metadata && !(engine->metadata = tc_strdup(options->metadata)))
+        return tc_out_of_memory(error);
+    engine->device_info = tc_describe_device(device);
+    engine->fixed_batch = options->fixed_batch;
     engine->info = (tiercel_engine_info){
         .inputs = engine->inputs,
         .outputs = engine->outputs,
@@ -90,10 +97,8 @@ static tiercel_status prepare(tiercel_engine *engine, const tiercel_engine_optio
 tiercel_status tc_engine_open(tiercel_engine **opened, tc_device *device,
                               const tiercel_engine_options *options, tiercel_error *error) {
     tiercel_engine *engine = tc_malloc(1, sizeof *engine);
-    if (!engine) {
-        device->ops->close(device);
+    if (!engine)
         return tc_out_of_memory(error);
-    }
     *engine = (tiercel_engine){.device = device, .lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
     tc_shared_init(&engine->shared, destroy);
     const tiercel_status status = prepare(engine, options, error);
@@ -104,16 +109,30 @@ tiercel_status tc_engine_open(tiercel_engine **opened, tc_device *device,
     return status;
 }
 
-/* The function is the caller's, so neither its status nor its message is taken on trust. */
-static tiercel_status call(const tiercel_engine *engine, const tiercel_batch *batch,
-                           tiercel_error *error) {
-    tiercel_error reason = {0};
-    const tiercel_status status = engine->run(engine->user, batch, &reason);
+tiercel_status tc_engine_keep_device(tiercel_status status, tiercel_engine **opened,
+                                     tc_device *device) {
+    if (status == TIERCEL_OK)
+        (*opened)->owns_device = true;
+    else
+        device->ops->close(device);
+    return status;
+}
+
+tiercel_status tc_take_verdict(tiercel_status status, const tiercel_error *reason, const char *who,
+                               tiercel_error *error) {
     if (status == TIERCEL_OK)
         return status;
     const tiercel_status failure = status < 0 ? status : TIERCEL_ERROR_STATE;
-    return tc_fail(error, failure, "the engine failed: %.*s", (int)sizeof reason.message,
-                   reason.message[0] ? reason.message : "it gave no reason");
+    return tc_fail(error, failure, "%s failed: %.*s", who, (int)sizeof reason->message,
+                   reason->message[0] ? reason->message : "it gave no reason");
+}
+
+static tiercel_status call(const tiercel_engine *engine, const tiercel_batch *batch,
+                           tiercel_error *error) {
+    if (engine->adapts)
+        return engine->run(engine->user, batch, error);
+    tiercel_error reason = {0};
+    return tc_take_verdict(engine->run(engine->user, batch, &reason), &reason, "the engine", error);
 }
 
 /* A batch that fails may have enqueued some of its work, so the event follows it too. */

@@ -105,8 +105,6 @@ tiercel_status tc_engine_open_native(tiercel_engine **opened, tc_device *device,
         status = tc_compile_tensor_model(&plan, graph, halves ? TC_F16 : TC_F32, error);
     if (status == TIERCEL_OK)
         status = open_compiled(&engine, device, graph, plan, options->batch, error);
-    else
-        device->ops->close(device);
     tc_graph_free(graph);
     if (status == TIERCEL_OK)
         status = load(engine, plan, error);
@@ -117,6 +115,5 @@ tiercel_status tc_engine_open_native(tiercel_engine **opened, tc_device *device,
         return status;
     }
     tc_shared_release(engine ? &engine->shared : NULL);
-    tc_error_context(error, "%s", options->path);
     return status;
 }

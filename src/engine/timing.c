@@ -50,17 +50,17 @@ static tiercel_status fill_input(tc_timer *timer, tiercel_error *error) {
 }
 
 static tiercel_status run(tc_timer *timer, tiercel_error *error) {
-    return timer->device->network->run(timer->network, timer->queue, TC_STAGE_TRUNK,
-                                       timer->network->capacity, NULL, error);
+    return timer->ops->run(timer->network, timer->queue, TC_STAGE_TRUNK, timer->network->capacity,
+                           NULL, error);
 }
 
-tiercel_status tc_timer_open(tc_timer *timer, tc_device *device, const tc_plan *plan, int32_t batch,
+tiercel_status tc_timer_open(tc_timer *timer, const tc_network_ops *ops, tc_network *network,
                              tiercel_error *error) {
-    timer->device = device;
+    tc_device *device = network->device;
+    *timer = (tc_timer){.device = device, .ops = ops, .network = network};
     TC_TRY(device->ops->queue_create(device, &timer->queue, error));
     for (size_t i = 0; i < TC_COUNT_OF(timer->events); i++)
         TC_TRY(device->ops->event_create(device, &timer->events[i], true, error));
-    TC_TRY(device->network->open(device, &timer->network, plan, batch, error));
     TC_TRY(fill_input(timer, error));
     TC_TRY(run(timer, error));
     return device->ops->queue_finish(device, timer->queue, error);
@@ -72,8 +72,7 @@ void tc_timer_close(tc_timer *timer) {
         return;
     if (timer->queue)
         device->ops->queue_finish(device, timer->queue, NULL);
-    if (timer->network)
-        device->network->close(timer->network);
+    timer->ops->close(timer->network);
     for (size_t i = 0; i < TC_COUNT_OF(timer->events); i++)
         device->ops->event_destroy(device, timer->events[i]);
     device->ops->queue_destroy(device, timer->queue);
@@ -128,7 +127,7 @@ tiercel_status tc_timer_profile(tc_timer *timer, const tiercel_plan **descriptio
         return tc_out_of_memory(error);
     const tc_plan_profile profile = {timer->device, timer->network->capacity, steps};
     tiercel_status status =
-        timer->device->network->profile(timer->network, timer->queue, profile.batch, steps, error);
+        timer->ops->profile(timer->network, timer->queue, profile.batch, steps, error);
     if (status == TIERCEL_OK)
         status = tc_describe_plan(description, plan, plan, &profile, error);
     tc_free(steps);

@@ -11,13 +11,14 @@
 /* A network with random pixels as its input. Start from zero, and close also after a failure. */
 typedef struct tc_timer {
     tc_device *device;
+    const tc_network_ops *ops;
     tc_network *network;
     tc_queue *queue;
     tc_event *events[33];
 } tc_timer;
 
-/* Returns once the first batch has ended. The plan must be dense. */
-tiercel_status tc_timer_open(tc_timer *timer, tc_device *device, const tc_plan *plan, int32_t batch,
+/* Takes over the network, whose plan must be dense, and returns once the first batch has ended. */
+tiercel_status tc_timer_open(tc_timer *timer, const tc_network_ops *ops, tc_network *network,
                              tiercel_error *error);
 void tc_timer_close(tc_timer *timer);
 

@@ -13,6 +13,11 @@ void tc_graph_free(tc_graph *graph);
 /* A metadata value, or NULL. */
 const char *tc_graph_metadata(const tc_graph *graph, const char *key);
 
+int32_t tc_graph_count_operators(const tc_graph *graph, const char *type);
+
+/* Whether this is the last operator that changes the numbers. "" stands for none. */
+bool tc_graph_ends_in(const tc_graph *graph, const char *type);
+
 /* Sets a side that the export left dynamic to 0. */
 void tc_graph_input_size(const tc_graph *graph, int32_t *width, int32_t *height);
 

@@ -15,6 +15,29 @@ const char *tc_graph_metadata(const tc_graph *graph, const char *key) {
     return NULL;
 }
 
+int32_t tc_graph_count_operators(const tc_graph *graph, const char *type) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < graph->operator_count; i++)
+        count += !strcmp(graph->operators[i].type, type);
+    return count;
+}
+
+static bool keeps_numbers(const char *type) {
+    static const char *const types[] = {"Cast",     "Constant", "Flatten",
+                                        "Identity", "Reshape",  "Squeeze"};
+    for (size_t i = 0; i < TC_COUNT_OF(types); i++)
+        if (!strcmp(type, types[i]))
+            return true;
+    return false;
+}
+
+bool tc_graph_ends_in(const tc_graph *graph, const char *type) {
+    for (int32_t i = graph->operator_count - 1; i >= 0; i--)
+        if (!keeps_numbers(graph->operators[i].type))
+            return !strcmp(graph->operators[i].type, type);
+    return !*type;
+}
+
 void tc_graph_input_size(const tc_graph *graph, int32_t *width, int32_t *height) {
     *width = graph->width;
     *height = graph->height;

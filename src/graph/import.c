@@ -124,7 +124,9 @@ static const tc_importer *find_importer(const char *type) {
 static void refuse_operator(tc_ir *ir, const tc_operator *op) {
     const bool quantised = strstr(op->type, "Quantize") || strstr(op->type, "quantize") ||
                            strstr(op->type, "Integer") || strstr(op->type, "QLinear");
-    tc_unsupported(ir, "operator %s (node \"%s\") is not supported; %s", op->type, op->name,
+    tc_unsupported(ir,
+                   "operator %s (node \"%s\") is not supported; %s, or use --engine onnxruntime",
+                   op->type, op->name,
                    quantised ? "the model is quantised, so export it in FP32 or FP16"
                              : "export the model without it (docs/models.md lists the operators)");
 }

@@ -34,6 +34,7 @@ typedef struct tc_detect_rule {
     float confidence, iou;
     int32_t max_objects;
     bool end_to_end; /* no NMS, and classes are filtered after the best have been counted */
+    bool fractions;  /* boxes are centre and size as fractions of the view, and are not clipped */
     bool agnostic, oriented, sigmoid_masks;
     int32_t keypoint_count;
     /* For each class a number that its namesakes in other models share, or -1 to leave it out. */
@@ -211,7 +212,7 @@ TC_INLINE tc_candidate tc_make_candidate(const tc_predictions *from, const tc_de
     tc_decode_box(from, made.anchor, sides, made.angle, made.box);
     if (rule->oriented) {
         tc_box_covariance(made.box[2], made.box[3], made.angle, made.covariance);
-    } else if (from->kind != TC_PREDICTION_ROWS) {
+    } else if (from->kind != TC_PREDICTION_ROWS || rule->fractions) {
         for (int32_t axis = 0; axis < 2; axis++) {
             const float centre = made.box[axis], half = made.box[axis + 2] * 0.5f;
             made.box[axis] = centre - half;

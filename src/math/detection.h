@@ -110,7 +110,9 @@ TC_INLINE tc_detection tc_place_candidate(const tc_detect_rule *rule, const tc_p
         return placed;
     }
     for (int32_t side = 0; side < 4; side++) {
-        const float position = tc_to_view_clipped(pass, side & 1, candidate->box[side]);
+        const float position = rule->fractions
+                                   ? candidate->box[side] * (float)pass->size[side & 1]
+                                   : tc_to_view_clipped(pass, side & 1, candidate->box[side]);
         placed.box[side] = position + (float)pass->origin[side & 1];
         if (masked && placed.label >= 0)
             placed.area[side] = (int32_t)ceilf(position) + pass->origin[side & 1];

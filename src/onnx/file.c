@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
+#include "onnx/onnx.h"
 
 /* An empty node is two bytes in a file and a hundred once parsed. */
 #define MAX_PARSER_OVERHEAD ((size_t)256 << 20)
@@ -168,4 +169,66 @@ tiercel_status tc_onnx_read_external(uint8_t **bytes, size_t count, const char *
     *bytes = NULL;
     TC_TRY(resolve(path, model_path, location, error));
     return read_range(bytes, count, path, offset, error);
+}
+
+const char *tc_onnx_external_field(const TcOnnx__Tensor *tensor, const char *key) {
+    for (size_t i = 0; i < tensor->n_external_data; i++)
+        if (tensor->external_data[i]->key && !strcmp(tensor->external_data[i]->key, key))
+            return tensor->external_data[i]->value;
+    return NULL;
+}
+
+typedef struct stream {
+    const char *model_path, *last_location;
+    tc_bytes_fn *take;
+    void *user;
+} stream;
+
+static tiercel_status stream_file(const stream *to, const char *path, tiercel_error *error) {
+    uint8_t bytes[1 << 14];
+    int file;
+    size_t size;
+    TC_TRY(open_regular(&file, &size, path, 0, error));
+    to->take(to->user, (const uint8_t *)&size, sizeof size);
+    tiercel_status status = TIERCEL_OK;
+    for (size_t done = 0; done < size && status == TIERCEL_OK; done += sizeof bytes) {
+        const size_t count = size - done < sizeof bytes ? size - done : sizeof bytes;
+        status = read_bytes(file, bytes, count, done, error);
+        if (status == TIERCEL_OK)
+            to->take(to->user, bytes, count);
+    }
+    close(file);
+    return status;
+}
+
+/* Tensors usually share one file, or have one each. */
+static tiercel_status stream_weights(stream *to, const TcOnnx__Tensor *tensor,
+                                     tiercel_error *error) {
+    char path[PATH_MAX];
+    const char *location = tensor ? tc_onnx_external_field(tensor, "location") : NULL;
+    if (!location || !strcmp(location, to->last_location))
+        return TIERCEL_OK;
+    to->last_location = location;
+    TC_TRY(resolve(path, to->model_path, location, error));
+    return stream_file(to, path, error);
+}
+
+static tiercel_status stream_model(stream *to, tc_heap *heap, tiercel_error *error) {
+    const TcOnnx__Model *model;
+    TC_TRY(tc_onnx_parse(&model, heap, to->model_path, error));
+    const TcOnnx__Graph *graph = model->graph;
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        TC_TRY(stream_weights(to, graph->initializer[i], error));
+    for (size_t i = 0; i < graph->n_node; i++)
+        for (size_t j = 0; j < graph->node[i]->n_attribute; j++)
+            TC_TRY(stream_weights(to, graph->node[i]->attribute[j]->t, error));
+    return stream_file(to, to->model_path, error);
+}
+
+tiercel_status tc_onnx_stream(const char *path, tc_bytes_fn *take, void *user,
+                              tiercel_error *error) {
+    tc_heap heap = {0};
+    const tiercel_status status = stream_model(&(stream){path, "", take, user}, &heap, error);
+    tc_heap_free(&heap);
+    return status;
 }

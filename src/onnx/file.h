@@ -11,6 +11,9 @@
 tiercel_status tc_onnx_parse(const TcOnnx__Model **model, tc_heap *heap, const char *path,
                              tiercel_error *error);
 
+/* What a tensor says about its external data, or NULL. */
+const char *tc_onnx_external_field(const TcOnnx__Tensor *tensor, const char *key);
+
 /* From a file in the model's folder or below it. `offset` may be NULL. Free also after a failure.
  */
 tiercel_status tc_onnx_read_external(uint8_t **bytes, size_t count, const char *model_path,

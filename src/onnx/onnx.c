@@ -9,6 +9,12 @@
 
 #define OLDEST_OPSET 11
 
+typedef enum reading {
+    IMAGE_MODEL,
+    TENSOR_MODEL,
+    OUTLINE,
+} reading;
+
 typedef struct reader {
     tc_graph *graph;
     const TcOnnx__Graph *file;
@@ -16,7 +22,7 @@ typedef struct reader {
     tiercel_error *error;
     const char **names; /* sorted; a value's number is its place here */
     bool *defined;
-    bool tensor_model;
+    reading kind;
 } reader;
 
 static const char *or_empty(const char *text) {
@@ -313,7 +319,7 @@ static tiercel_status read_outputs(const reader *r) {
     r->graph->output_count = (int32_t)r->file->n_output;
     for (int32_t i = 0; i < r->graph->output_count; i++)
         TC_TRY(use_value(r, r->file->output[i]->name, &r->graph->outputs[i]));
-    if (r->tensor_model)
+    if (r->kind == TENSOR_MODEL)
         return read_output_names(r);
     const int64_t rows = declared_dim(r->file->output[0], 3, 1);
     return tc_graph_cut_nms(r->graph, rows <= INT32_MAX ? (int32_t)rows : 0, r->error);
@@ -347,23 +353,34 @@ static tiercel_status read_opset(const reader *r, const TcOnnx__Model *model) {
     return TIERCEL_OK;
 }
 
+static tiercel_status read_outline(const reader *r, const TcOnnx__Model *model) {
+    tc_graph *graph = r->graph;
+    graph->operators = tc_heap_alloc(&graph->heap, r->file->n_node, sizeof(tc_operator));
+    if (!graph->operators)
+        return tc_out_of_memory(r->error);
+    for (size_t i = 0; i < r->file->n_node; i++)
+        graph->operators[graph->operator_count++].type = or_empty(r->file->node[i]->op_type);
+    return read_metadata(r, model);
+}
+
 static tiercel_status read_model(reader *r, const TcOnnx__Model *model) {
     r->file = model->graph;
+    if (r->kind == OUTLINE)
+        return read_outline(r, model);
     TC_TRY(read_opset(r, model));
     TC_TRY(check_limits(r));
     TC_TRY(read_metadata(r, model));
     TC_TRY(number_values(r));
     TC_TRY(read_initializers(r));
-    TC_TRY(r->tensor_model ? read_tensor_inputs(r) : read_input(r));
+    TC_TRY(r->kind == TENSOR_MODEL ? read_tensor_inputs(r) : read_input(r));
     TC_TRY(read_operators(r));
     return read_outputs(r);
 }
 
 /* The parsed message stays in the graph, which uses its text and its FP32 weights in place. */
-static tiercel_status read_file(tc_graph **graph, const char *path, bool tensor_model,
+static tiercel_status read_file(tc_graph **graph, const char *path, reading kind,
                                 tiercel_error *error) {
-    reader r = {tc_calloc(1, sizeof(tc_graph)), .path = path, .error = error,
-                .tensor_model = tensor_model};
+    reader r = {tc_calloc(1, sizeof(tc_graph)), .path = path, .error = error, .kind = kind};
     const TcOnnx__Model *model = NULL;
     tiercel_status status =
         r.graph ? tc_onnx_parse(&model, &r.graph->heap, path, error) : tc_out_of_memory(error);
@@ -376,9 +393,13 @@ static tiercel_status read_file(tc_graph **graph, const char *path, bool tensor_
 }
 
 tiercel_status tc_onnx_read(tc_graph **graph, const char *path, tiercel_error *error) {
-    return read_file(graph, path, false, error);
+    return read_file(graph, path, IMAGE_MODEL, error);
 }
 
 tiercel_status tc_onnx_read_tensor_model(tc_graph **graph, const char *path, tiercel_error *error) {
-    return read_file(graph, path, true, error);
+    return read_file(graph, path, TENSOR_MODEL, error);
+}
+
+tiercel_status tc_onnx_read_outline(tc_graph **graph, const char *path, tiercel_error *error) {
+    return read_file(graph, path, OUTLINE, error);
 }

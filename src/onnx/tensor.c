@@ -90,24 +90,17 @@ static tiercel_status convert(tc_constant *constant, tc_heap *heap, int32_t type
     return TIERCEL_OK;
 }
 
-static const char *external_field(const TcOnnx__Tensor *tensor, const char *key) {
-    for (size_t i = 0; i < tensor->n_external_data; i++)
-        if (tensor->external_data[i]->key && !strcmp(tensor->external_data[i]->key, key))
-            return tensor->external_data[i]->value;
-    return NULL;
-}
-
 static tiercel_status read_external(tc_constant *constant, tc_heap *heap,
                                     const TcOnnx__Tensor *tensor, const char *model_path,
                                     tiercel_error *error) {
-    const char *location = external_field(tensor, "location");
+    const char *location = tc_onnx_external_field(tensor, "location");
     if (!location)
         return tc_onnx_damaged(error, "%s", "external weights name no file");
     const size_t size = element_size(tensor->data_type);
     uint8_t *bytes;
     tiercel_status status =
         tc_onnx_read_external(&bytes, (size_t)tc_shape_count(&constant->shape) * size, model_path,
-                              location, external_field(tensor, "offset"), error);
+                              location, tc_onnx_external_field(tensor, "offset"), error);
     if (status == TIERCEL_OK)
         status = convert(constant, heap, tensor->data_type, bytes, size, error);
     else

@@ -171,6 +171,11 @@ static tiercel_status bench_analyzer(tc_device *device, const tc_analyzer_option
     return status;
 }
 
+/* Only the native engine has any. */
+static bool wants_steps(const tc_analyzer_options *analyzer, const tiercel_bench_options *options) {
+    return !options->no_steps && !analyzer->models[0].model->outside;
+}
+
 /* Times the first model's whole network if that is what was asked for, and then its steps. */
 static tiercel_status bench_network(tc_device *device, const tc_analyzer_options *analyzer,
                                     const tiercel_bench_options *options,
@@ -178,20 +183,25 @@ static tiercel_status bench_network(tc_device *device, const tc_analyzer_options
     const tc_model *model = analyzer->models[0].model;
     const size_t before = used_bytes(device);
     const double start = tc_now();
+    const tc_model_engine engine = tc_engine_of(model, device);
     tc_plan *plan;
-    TC_TRY(tc_model_compile(&plan, model, model->width, model->height, analyzer->precision,
-                            TC_HEAD_DENSE, error));
+    TC_TRY(engine.compile(&plan, model, model->width, model->height, analyzer->precision,
+                          TC_HEAD_DENSE, error));
     tc_timer timer = {0};
-    tiercel_status status = tc_timer_open(&timer, device, plan, report->frames, error);
+    tc_network *network;
+    tiercel_status status =
+        engine.open(device, &network, plan, report->frames, &analyzer->notifier, error);
+    if (status == TIERCEL_OK)
+        status = tc_timer_open(&timer, engine.network, network, error);
     if (status == TIERCEL_OK && options->network_only) {
         report->first_result = tc_now() - start;
         status = tc_timer_measure(&timer, options->seconds, report, error);
         report->device_bytes = bytes_since(device, before);
     }
-    if (status == TIERCEL_OK && !options->no_steps)
+    if (status == TIERCEL_OK && wants_steps(analyzer, options))
         status = tc_timer_profile(&timer, &report->plan, error);
     tc_timer_close(&timer);
-    tc_plan_free(plan);
+    engine.free_plan(plan);
     return status;
 }
 
@@ -201,7 +211,7 @@ tiercel_status tc_bench(tc_device *device, const tc_analyzer_options *analyzer,
     report->frames = analyzer->batch ? analyzer->batch : 1;
     if (!options->network_only)
         TC_TRY(bench_analyzer(device, analyzer, options, report, error));
-    if (options->network_only || !options->no_steps)
+    if (options->network_only || wants_steps(analyzer, options))
         TC_TRY(bench_network(device, analyzer, options, report, error));
     return TIERCEL_OK;
 }

@@ -18,18 +18,10 @@ typedef enum tc_mask_rule {
     TC_MASKS_OFF,
 } tc_mask_rule;
 
-/* Who turns a model into networks. A plan need have only its input, outputs and buffers. */
-typedef struct tc_model_engine {
-    tiercel_status (*compile)(tc_plan **plan, const tc_model *model, int32_t width, int32_t height,
-                              tc_dtype precision, tc_head_mode head, tiercel_error *error);
-    void (*free_plan)(tc_plan *plan);
-    const struct tc_network_ops *network;
-} tc_model_engine;
-
 /* A model and how it is used. The values have been validated. */
 typedef struct tc_model_use {
     const tc_model *model;
-    const tc_model_engine *engine; /* NULL: our compiler and the device's own kernels */
+    const tc_model_engine *engine; /* NULL: the model's own */
     float confidence, iou;
     int32_t max_objects;
     const int32_t *classes; /* the ones to keep */

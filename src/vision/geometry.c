@@ -48,6 +48,8 @@ static tc_fitting fit_crop(const tc_model *model, int32_t width, int32_t height)
 }
 
 tc_fitting tc_fit_view(const tc_model *model, int32_t width, int32_t height) {
+    if (model->fit == TC_FIT_STRETCH)
+        return (tc_fitting){model->width, model->height, {0, 0, model->width, model->height}};
     if (model->fit == TC_FIT_CROP)
         return fit_crop(model, width, height);
     return model->fit == TC_FIT_TOP_LEFT ? fit_top_left(model, width, height)

@@ -6,11 +6,10 @@
 #include "onnx/onnx.h"
 #include "vision/model_layout.h"
 #include "vision/model_names.h"
+#include "vision/outside.h"
 
 enum {
     DEFAULT_STRIDE = 32,
-    DEFAULT_SIDE = 640,
-    DEFAULT_CLASSIFIER_SIDE = 224,
 };
 
 static void swap_outputs(tc_plan *plan, int32_t a, int32_t b) {
@@ -20,11 +19,11 @@ static void swap_outputs(tc_plan *plan, int32_t a, int32_t b) {
 }
 
 /* Only views change, so nothing is copied when the plan runs. */
-static void arrange_outputs(tc_plan *plan, bool transposed) {
+void tc_model_arrange_outputs(const tc_model *model, tc_plan *plan) {
     for (int32_t i = 1; i < plan->output_count && plan->outputs[0].layout.rank != 3; i++)
         if (plan->outputs[i].layout.rank == 3)
             swap_outputs(plan, 0, i);
-    if (transposed && plan->output_count) {
+    if (model->transposed && plan->output_count) {
         tc_layout *layout = &plan->outputs[0].layout;
         const tc_layout old = *layout;
         for (int32_t axis = 1; axis <= 2; axis++) {
@@ -42,8 +41,21 @@ tiercel_status tc_model_compile(tc_plan **plan, const tc_model *model, int32_t w
     memcpy(options.scale, model->scale, sizeof options.scale);
     memcpy(options.shift, model->shift, sizeof options.shift);
     TC_TRY(tc_compile(plan, model->graph, &options, error));
-    arrange_outputs(*plan, model->transposed);
+    tc_model_arrange_outputs(model, *plan);
     return TIERCEL_OK;
+}
+
+static tiercel_status open_natively(tc_device *device, tc_network **network, const tc_plan *plan,
+                                    int32_t capacity, const tc_notifier *notifier,
+                                    tiercel_error *error) {
+    (void)notifier;
+    return device->network->open(device, network, plan, capacity, error);
+}
+
+tc_model_engine tc_engine_of(const tc_model *model, const tc_device *device) {
+    const tc_model_engine native = {tc_model_compile, tc_plan_free, open_natively,
+                                    device ? device->network : NULL};
+    return model->outside ? tc_outside_engine : native;
 }
 
 static void read_stride(tc_model *model) {
@@ -54,16 +66,20 @@ static void read_stride(tc_model *model) {
     model->stride = usable ? strides[count - 1] : DEFAULT_STRIDE;
 }
 
+void tc_model_stated_size(const tc_graph *graph, int32_t *width, int32_t *height) {
+    int32_t sides[2];
+    const int32_t count = tc_literal_integers(tc_graph_metadata(graph, "imgsz"), sides, 2);
+    if (count && !*height)
+        *height = sides[0];
+    if (count && !*width)
+        *width = sides[count - 1];
+}
+
 /* A side that nothing states stays 0. */
 static void read_size(tc_model *model, const tc_model_options *options) {
     tc_graph_input_size(model->graph, &model->width, &model->height);
     model->adapts = !model->width && !model->height && !options->width;
-    int32_t sides[2];
-    const int32_t count = tc_literal_integers(tc_graph_metadata(model->graph, "imgsz"), sides, 2);
-    if (count && !model->height)
-        model->height = sides[0];
-    if (count && !model->width)
-        model->width = sides[count - 1];
+    tc_model_stated_size(model->graph, &model->width, &model->height);
     if (options->width) {
         model->width = options->width;
         model->height = options->height;
@@ -91,7 +107,8 @@ static void set_pixel_scale(tc_model *model, const tc_model_options *options) {
     for (int32_t c = 0; c < 3; c++) {
         const int32_t colour = model->bgr ? 2 - c : c;
         const float std = options->std ? options->std[colour] : 1.0f;
-        model->scale[c] = raw ? 1.0f : 1.0f / (255.0f * std);
+        model->divisor[c] = raw ? 1.0f : 255.0f * std;
+        model->scale[c] = 1.0f / model->divisor[c];
         model->shift[c] = options->mean ? -options->mean[colour] / std : 0.0f;
     }
 }
@@ -107,18 +124,18 @@ static tiercel_status read_names(tc_names *names, const tc_model *model,
 static tiercel_status identify(tc_model *model, const tc_model_options *options,
                                tiercel_error *error) {
     const bool sized = model->width || model->height;
-    model->width = model->width ? model->width : DEFAULT_SIDE;
-    model->height = model->height ? model->height : DEFAULT_SIDE;
+    model->width = model->width ? model->width : TC_DEFAULT_SIDE;
+    model->height = model->height ? model->height : TC_DEFAULT_SIDE;
     TC_TRY(check_size(model, options, error));
     set_pixel_scale(model, options);
+    const tc_model_engine engine = tc_engine_of(model, NULL);
     tc_plan *plan;
-    TC_TRY(
-        tc_model_compile(&plan, model, model->width, model->height, TC_F32, TC_HEAD_DENSE, error));
+    TC_TRY(engine.compile(&plan, model, model->width, model->height, TC_F32, TC_HEAD_DENSE, error));
     const tiercel_status status = tc_layout_identify(model, plan, options, error);
-    tc_plan_free(plan);
+    engine.free_plan(plan);
     set_pixel_scale(model, options); /* again, now that the family is known */
     if (model->task == TC_TASK_CLASSIFY && !sized)
-        model->width = model->height = DEFAULT_CLASSIFIER_SIDE;
+        model->width = model->height = TC_DEFAULT_CLASSIFIER_SIDE;
     model->adapts = model->adapts && model->task != TC_TASK_CLASSIFY;
     return status;
 }
@@ -158,7 +175,8 @@ tiercel_status tc_model_open(tc_model **opened, const char *path, const tc_model
     if (!model)
         return tc_out_of_memory(error);
     tc_names names = {0};
-    tiercel_status status = tc_onnx_read(&model->graph, path, error);
+    tiercel_status status = options->engine ? tc_outside_open(model, path, options, error)
+                                            : tc_onnx_read(&model->graph, path, error);
     if (status == TIERCEL_OK)
         status = describe(model, &names, options, error);
     if (status != TIERCEL_OK) {
@@ -177,7 +195,7 @@ void tc_model_close(tc_model *model) {
         return;
     tc_names names = {model->names, model->names ? (size_t)model->class_count : 0, 0};
     tc_names_free(&names);
-    if (model->graph)
-        tc_graph_free(model->graph);
+    tc_graph_free(model->graph);
+    tc_outside_close(model->outside);
     tc_free(model);
 }

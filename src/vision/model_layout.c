@@ -12,7 +12,7 @@
 #include "vision/model_names.h"
 
 #define FAMILY_CHOICES                                                                             \
-    "yolov5, yolov8, yolov9, yolov10, yolo11, yolo12, yolo26, yolox or classifier"
+    "yolov5, yolov8, yolov9, yolov10, yolo11, yolo12, yolo26, yolox, rtdetr or classifier"
 
 typedef struct family {
     const char *name;
@@ -87,10 +87,11 @@ static bool is_rt_detr(const tc_graph *graph, const char *given) {
 tiercel_status tc_layout_check_family(const tc_graph *graph, const tc_model_options *options,
                                       tiercel_error *error) {
     tc_task task;
-    if (is_rt_detr(graph, options->family))
+    const bool rt_detr = is_rt_detr(graph, options->family);
+    if (rt_detr && !options->engine)
         return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
-                       "RT-DETR models do not run on the native engine; use a YOLO model");
-    if (options->family && !find_family(options->family))
+                       "RT-DETR models do not run on the native engine; use --engine onnxruntime");
+    if (options->family && !rt_detr && !find_family(options->family))
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "unknown family '%s'; choose " FAMILY_CHOICES,
                        options->family);
     if (options->task && !find_task(options->task, &task))
@@ -107,14 +108,21 @@ static bool has_step(const tc_plan *plan, tc_step_kind kind) {
     return false;
 }
 
-static bool has_exponential(const tc_plan *plan) {
+/* Another engine's plan has no steps, so there the file's operators must tell. */
+static bool has_exponential(const tc_model *model, const tc_plan *plan) {
+    if (model->outside)
+        return tc_graph_count_operators(model->graph, "Exp") > 0;
     for (int32_t i = 0; i < plan->step_count; i++)
         if (plan->steps[i].kind == TC_STEP_MAP && plan->steps[i].as.map.kind == TC_MAP_EXP)
             return true;
     return false;
 }
 
-static bool ends_in_softmax(const tc_plan *plan) {
+/* Only Ultralytics' exports name their task, and its classifiers all end in one. */
+static bool ends_in_softmax(const tc_model *model, const tc_plan *plan) {
+    if (model->outside)
+        return tc_graph_ends_in(model->graph, "Softmax") ||
+               (tc_graph_ends_in(model->graph, "") && tc_graph_metadata(model->graph, "task"));
     for (int32_t i = plan->step_count - 1; i >= 0; i--)
         if (plan->steps[i].kind != TC_STEP_MAP || plan->steps[i].as.map.kind != TC_MAP_COPY)
             return plan->steps[i].kind == TC_STEP_SOFTMAX;
@@ -150,8 +158,13 @@ static bool has_anchor_columns(const evidence *e) {
 
 /* The compiler cuts an exported NMS off, which leaves anchors whatever the metadata says. */
 static bool says_end_to_end(const evidence *e) {
-    const bool says = metadata_has(e->model->graph, "end2end", "true") ||
-                      metadata_has(e->model->graph, "args", "'nms': True");
+    const tc_graph *graph = e->model->graph;
+    const bool selects =
+        e->model->outside && (tc_graph_count_operators(graph, "TopK") ||
+                              tc_graph_count_operators(graph, "NonMaxSuppression"));
+    const bool says = selects || metadata_has(graph, "end2end", "true") ||
+                      metadata_has(graph, "args", "'nms': True") ||
+                      metadata_has(graph, "args", "\"nms\": true");
     return has_step(e->plan, TC_STEP_BEST_ROWS) || (says && !has_anchor_columns(e));
 }
 
@@ -277,8 +290,28 @@ static tiercel_status identify_detector(tc_model *model, evidence *e, tiercel_er
                         !counts_cells(model, e->inner, 1);
     if (model->output == TC_OUTPUT_YOLOX) {
         model->fit = TC_FIT_TOP_LEFT;
-        model->output = has_exponential(e->plan) ? TC_OUTPUT_OBJECTNESS : TC_OUTPUT_YOLOX;
+        model->output = has_exponential(model, e->plan) ? TC_OUTPUT_OBJECTNESS : TC_OUTPUT_YOLOX;
     }
+    return count_fields(model, e, error);
+}
+
+/*
+ * Earlier exports give each query's box and scores, and later ones rows of six. With two classes
+ * the shapes are the same, but choosing those rows takes a second TopK.
+ */
+static tiercel_status identify_rt_detr(tc_model *model, evidence *e, tiercel_error *error) {
+    const tc_layout *layout = &e->plan->outputs[0].layout;
+    if (layout->rank != 3 || model->task != TC_TASK_DETECT)
+        return unknown_layout(e->plan, "RT-DETR gives one table of boxes", error);
+    e->outer = layout->dims[1];
+    e->inner = layout->dims[2];
+    const bool rows = e->inner == 6 && (model->class_count != 2 ||
+                                        tc_graph_count_operators(model->graph, "TopK") > 1 ||
+                                        metadata_has(model->graph, "end2end", "true"));
+    model->family = "rtdetr";
+    model->fit = TC_FIT_STRETCH;
+    model->output = rows ? TC_OUTPUT_ROWS : TC_OUTPUT_ANCHORS;
+    model->transposed = !rows;
     return count_fields(model, e, error);
 }
 
@@ -291,7 +324,7 @@ static tiercel_status identify_classifier(tc_model *model, const tc_plan *plan,
     if (!is_vector(&plan->outputs[0].layout))
         return unknown_layout(plan, "a classifier gives one score a class", error);
     model->family = "classifier";
-    model->output = ends_in_softmax(plan) ? TC_OUTPUT_PROBABILITIES : TC_OUTPUT_LOGITS;
+    model->output = ends_in_softmax(model, plan) ? TC_OUTPUT_PROBABILITIES : TC_OUTPUT_LOGITS;
     model->fit = TC_FIT_CROP;
     return check_class_count(model, plan->outputs[0].layout.dims[1], error);
 }
@@ -317,6 +350,8 @@ tiercel_status tc_layout_identify(tc_model *model, const tc_plan *plan,
     if (!find_task(options->task, &model->task) &&
         !find_task(tc_graph_metadata(model->graph, "task"), &model->task))
         model->task = guess_task(&e);
+    if (is_rt_detr(model->graph, options->family))
+        return identify_rt_detr(model, &e, error);
     return model->task == TC_TASK_CLASSIFY ? identify_classifier(model, plan, error)
                                            : identify_detector(model, &e, error);
 }

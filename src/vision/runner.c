@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "vision/outputs.h"
+#include "vision/outside.h"
 
 #define PATIENCE 8 /* batches of another size before a lane changes over to it */
 
@@ -22,8 +23,9 @@ static int32_t choose_batch(const tc_runner *runner, int32_t model_count) {
     const double by_pixels = 32.0 * 640 * 640 / size->input[0] / size->input[1];
     const double bytes_each = (double)(size->plan->arena_bytes + 1) * model_count * TC_MAX_LANES;
     const double by_memory = (double)device->memory_bytes / 4 / bytes_each;
-    const int32_t wanted =
-        (int32_t)fmax(fmin(fmin(by_pixels, by_memory), runner->use.on_crops ? 64 : 32), 1);
+    const tc_outside *outside = runner->use.model->outside;
+    const int32_t most = tc_min(runner->use.on_crops ? 64 : 32, outside ? outside->batch : 64);
+    const int32_t wanted = (int32_t)fmax(fmin(fmin(by_pixels, by_memory), most), 1);
     const int32_t batch =
         (int32_t)fmax(fmin((double)tc_free_bytes(device) / 2 / bytes_each, wanted), 1);
     if (batch < wanted)
@@ -98,7 +100,8 @@ static tiercel_status prepare_detector(tc_runner *runner, const tc_analyzer_opti
         .iou = use->iou,
         .max_objects = tc_clamp(use->max_objects, 1,
                                 tc_min(rows ? rows : runner->most_anchors, TC_MAX_CANDIDATES)),
-        .end_to_end = rows > 0 || job.predictions.kind == TC_PREDICTION_ROWS,
+        .end_to_end = rows > 0 || (!plan->head.level_count && tc_model_is_end_to_end(use->model)),
+        .fractions = use->model->fit == TC_FIT_STRETCH,
         .agnostic = use->agnostic,
         .oriented = use->model->task == TC_TASK_ORIENTED,
         .sigmoid_masks = use->masks == TC_MASKS_SIGMOID,
@@ -115,8 +118,9 @@ static tiercel_status open_network(tc_runner *runner, tc_network **network, int3
                                    int32_t capacity, tiercel_error *error) {
     tc_sizes *sizes = &runner->sizes;
     tc_network *opened = NULL;
-    TC_TRY(sizes->engine.network->open(runner->device, &opened, sizes->items[size].plan, capacity,
-                                       error));
+    const tc_notifier unheard = {0}; /* later networks would only repeat the first */
+    TC_TRY(sizes->engine.open(runner->device, &opened, sizes->items[size].plan, capacity,
+                              runner->lanes[0].network ? &unheard : &runner->notifier, error));
     *network = opened;
     return TIERCEL_OK;
 }
@@ -176,12 +180,12 @@ tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
     runner->use.classes = NULL;
     runner->index = index;
     runner->notifier = options->notifier;
-    const tc_model_engine native = {tc_model_compile, tc_plan_free, device->network};
-    runner->sizes = (tc_sizes){.device = device,
-                               .model = model,
-                               .engine = runner->use.engine ? *runner->use.engine : native,
-                               .precision = options->precision,
-                               .head = options->dense ? TC_HEAD_DENSE : TC_HEAD_DEMAND};
+    runner->sizes =
+        (tc_sizes){.device = device,
+                   .model = model,
+                   .engine = runner->use.engine ? *runner->use.engine : tc_engine_of(model, device),
+                   .precision = options->precision,
+                   .head = options->dense ? TC_HEAD_DENSE : TC_HEAD_DEMAND};
     runner->lane_count =
         device->is_gpu && options->slots > 1 && !runner->use.on_crops ? TC_MAX_LANES : 1;
     int32_t size;

@@ -190,7 +190,9 @@ static void free_plan(tc_plan *plan) {
 }
 
 static tiercel_status open_network(tc_device *device, tc_network **opened, const tc_plan *plan,
-                                   int32_t capacity, tiercel_error *error) {
+                                   int32_t capacity, const tc_notifier *notifier,
+                                   tiercel_error *error) {
+    (void)notifier;
     scripted_network *made = zeros(1, sizeof *made);
     made->network = (tc_network){.device = device, .plan = plan, .capacity = capacity};
     made->sketches = zeros((size_t)capacity, sizeof *made->sketches);
@@ -319,9 +321,8 @@ static tiercel_status run(tc_network *network, tc_queue *queue, tc_stage stage, 
     return TIERCEL_OK;
 }
 
-static const tc_network_ops network_ops = {
-    .open = open_network, .close = close_network, .run = run};
-const tc_model_engine script_engine = {compile, free_plan, &network_ops};
+static const tc_network_ops network_ops = {.close = close_network, .run = run};
+const tc_model_engine script_engine = {compile, free_plan, open_network, &network_ops};
 
 tc_model_use script_use(const script *script) {
     return (tc_model_use){.model = &script->model,

@@ -347,7 +347,8 @@ static void a_dynamic_export_keeps_few_plans(void **state) {
     enum {
         FRAMES = 120
     };
-    const tc_model_engine engine = {compile_large, free_large, script_engine.network};
+    const tc_model_engine engine = {compile_large, free_large, script_engine.open,
+                                    script_engine.network};
     script made = finder(TC_TASK_SEGMENT, 384);
     made.model.adapts = true;
     tc_model_use use = script_use(&made);

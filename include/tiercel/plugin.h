@@ -1,0 +1,43 @@
+/* Writing an engine as a shared library, libtiercel_NAME.so, which is then asked for by NAME. */
+#ifndef TIERCEL_PLUGIN_H
+#define TIERCEL_PLUGIN_H
+
+#include <tiercel/engine.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Valid during the call. Later releases may append fields, which `struct_size` then tells. */
+typedef struct tiercel_plugin_request {
+    size_t struct_size;
+    const char *path;
+    const tiercel_device_info *device; /* a GPU is current on the calling thread */
+    tiercel_precision precision;
+    int32_t batch;         /* the most rows that will be wanted at once */
+    int32_t width, height; /* for sides of an image that the file leaves open; 0: your choice */
+    bool describe_only;    /* the engine will not be run, so nothing need be built */
+    /*
+     * NULL, or the start of a name for files that keep what is slow to build. It differs with the
+     * ONNX file's content and weights, the device and the fields above: append your own version.
+     */
+    const char *cache_path;
+    tiercel_notice_fn *notice; /* may be NULL */
+    void *notice_user;
+} tiercel_plugin_request;
+
+/*
+ * What a plugin exports; it needs nothing from libtiercel. `engine` comes as zeros but for its
+ * size. Fill in `run`, `user`, `release`, the tensors and `batch`, and if they apply `fixed_batch`,
+ * `metadata`, and a `device` of "cpu" to get host memory whatever the request's device. All must
+ * stay valid until `release`. Longer batches are split, and each tensor comes aligned to 256 bytes.
+ * Calls may overlap, and a pipeline opens one engine for each of its streams. `error` is not NULL.
+ */
+TIERCEL_API tiercel_status tiercel_plugin_open(const tiercel_plugin_request *request,
+                                               tiercel_engine_options *engine,
+                                               tiercel_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,118 @@
+#include "engine/onnxruntime/library.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "engine/folders.h"
+
+/* The table of calls only ever grows, so any newer library serves, whatever the headers are. */
+#define API_VERSION 18
+_Static_assert(ORT_API_VERSION >= API_VERSION, "ONNX Runtime's headers are older than 1.18");
+
+#define IN_PACKAGE "/onnxruntime/capi/libonnxruntime.so*"
+#define IN_PREFIX "/lib/python3*/*-packages" IN_PACKAGE
+
+typedef struct search {
+    tc_ort found;
+    tiercel_error refusal; /* why the first library that is there would not do */
+} search;
+
+tiercel_status tc_ort_check(const OrtApi *api, OrtStatus *result, tiercel_status failure,
+                            tiercel_error *error) {
+    if (!result)
+        return TIERCEL_OK;
+    char *message = tc_strdup(api->GetErrorMessage(result));
+    for (char *at = message; at && (at = strchr(at, '\n'));)
+        *at = ' ';
+    tc_set_error(error, failure, "ONNX Runtime: %s", message ? message : "out of host memory");
+    tc_free(message);
+    api->ReleaseStatus(result);
+    return failure;
+}
+
+/* Whatever matters comes back as a status too, and the library never prints. */
+static void discard_line(void *user, OrtLoggingLevel level, const char *category, const char *name,
+                         const char *place, const char *message) {
+    (void)user, (void)level, (void)category, (void)name, (void)place, (void)message;
+}
+
+static tiercel_status start(tc_ort *ort, const char *path, tiercel_error *error) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL); /* its threads rule out unloading it */
+    if (!library)
+        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED, "cannot load ONNX Runtime: %s", dlerror());
+    const OrtApiBase *(*get_base)(void);
+    *(void **)&get_base = dlsym(library, "OrtGetApiBase");
+    /* Asking for a table that it lacks would make it print. */
+    const char *version = get_base ? get_base()->GetVersionString() : "1.0";
+    const bool old = !strncmp(version, "1.", 2) && strtol(version + 2, NULL, 10) < API_VERSION;
+    const OrtApi *api = get_base && !old ? get_base()->GetApi(API_VERSION) : NULL;
+    if (!api)
+        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED, "%s is not ONNX Runtime 1.%d or newer",
+                       path, API_VERSION);
+    TC_ORT_TRY(CreateEnvWithCustomLogger(discard_line, NULL, ORT_LOGGING_LEVEL_FATAL, "tiercel",
+                                         &ort->environment));
+    TC_ORT_TRY(DisableTelemetryEvents(ort->environment));
+    ort->api = api;
+    return TIERCEL_OK;
+}
+
+static bool try_files(search *self, const char *folder, const char *below) {
+    char pattern[PATH_MAX + 64];
+    glob_t files;
+    if (!folder || folder[0] != '/')
+        return false;
+    snprintf(pattern, sizeof pattern, "%s%s", folder, below);
+    if (glob(pattern, 0, NULL, &files) != 0)
+        return false;
+    for (size_t i = 0; i < files.gl_pathc && !self->found.api; i++)
+        start(&self->found, files.gl_pathv[i], self->refusal.status ? NULL : &self->refusal);
+    globfree(&files);
+    return self->found.api != NULL;
+}
+
+/* The Python package holds the C library too, and is how most people have it. */
+static bool try_packages(search *self) {
+    char folder[PATH_MAX];
+    if (tc_own_folder(folder) &&
+        (try_files(self, folder, "/.." IN_PACKAGE) || try_files(self, folder, "/../.." IN_PACKAGE)))
+        return true;
+    const char *conda = secure_getenv("CONDA_PREFIX");
+    if (try_files(self, secure_getenv("VIRTUAL_ENV"), IN_PREFIX) ||
+        try_files(self, conda, IN_PREFIX) || try_files(self, conda, "/lib/libonnxruntime.so.1*"))
+        return true;
+    for (const char *list = secure_getenv("PATH"); tc_next_folder(&list, folder);)
+        if (try_files(self, folder, "/.." IN_PREFIX))
+            return true;
+    return try_files(self, secure_getenv("HOME"), "/.local" IN_PREFIX);
+}
+
+static tiercel_status find(tc_ort *ort, tiercel_error *error) {
+    const char *named = secure_getenv("TIERCEL_ONNXRUNTIME");
+    if (named && *named)
+        return start(ort, named, error);
+    search self = {0};
+    if (start(&self.found, "libonnxruntime.so.1", NULL) == TIERCEL_OK ||
+        start(&self.found, "libonnxruntime.so", NULL) == TIERCEL_OK || try_packages(&self)) {
+        *ort = self.found;
+        return TIERCEL_OK;
+    }
+    return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
+                   "%.300s; pip install onnxruntime-gpu or onnxruntime, or set TIERCEL_ONNXRUNTIME "
+                   "to the path of libonnxruntime.so",
+                   self.refusal.status ? self.refusal.message : "ONNX Runtime was not found");
+}
+
+tiercel_status tc_ort_load(tc_ort *ort, tiercel_error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static tc_ort loaded;
+    pthread_mutex_lock(&lock);
+    const tiercel_status status = loaded.api ? TIERCEL_OK : find(&loaded, error);
+    *ort = loaded;
+    pthread_mutex_unlock(&lock);
+    return status;
+}

@@ -1,0 +1,23 @@
+/* Finding and loading ONNX Runtime, once for the process. */
+#ifndef TC_ENGINE_ONNXRUNTIME_LIBRARY_H
+#define TC_ENGINE_ONNXRUNTIME_LIBRARY_H
+
+#include <onnxruntime_c_api.h>
+
+#include "base/error.h"
+
+typedef struct tc_ort {
+    const OrtApi *api;
+    OrtEnv *environment;
+} tc_ort;
+
+tiercel_status tc_ort_load(tc_ort *ort, tiercel_error *error);
+
+/* Takes over the result of a call, and makes it `failure` unless it is a success. */
+tiercel_status tc_ort_check(const OrtApi *api, OrtStatus *result, tiercel_status failure,
+                            tiercel_error *error);
+
+/* Returns from the calling function, which has an `api` and an `error`, if the call fails. */
+#define TC_ORT_TRY(call) TC_TRY(tc_ort_check(api, api->call, TIERCEL_ERROR_UNSUPPORTED, error))
+
+#endif

@@ -1,0 +1,26 @@
+/* A session's inputs and outputs as an engine's tensors. */
+#ifndef TC_ENGINE_ONNXRUNTIME_TENSORS_H
+#define TC_ENGINE_ONNXRUNTIME_TENSORS_H
+
+#include <tiercel/plugin.h>
+
+#include "engine/engine.h"
+#include "engine/onnxruntime/library.h"
+
+typedef struct tc_ort_tensors {
+    tiercel_tensor inputs[TC_MAX_TENSORS], outputs[TC_MAX_TENSORS];
+    size_t input_count, output_count;
+    int32_t fixed_batch; /* 0: any */
+} tc_ort_tensors;
+
+/* Start from zero, and free also after a failure. Open shapes cost one run on zeros. */
+tiercel_status tc_ort_read_tensors(tc_ort_tensors *tensors, const OrtApi *api, OrtSession *session,
+                                   const tiercel_plugin_request *request, tiercel_error *error);
+void tc_ort_free_tensors(tc_ort_tensors *tensors);
+
+/* A value for rows that stay the caller's. */
+tiercel_status tc_ort_wrap(OrtValue **value, const OrtApi *api, const OrtMemoryInfo *memory,
+                           const tiercel_tensor *tensor, int32_t rows, const void *data,
+                           tiercel_error *error);
+
+#endif
