@@ -142,6 +142,7 @@ static tiercel_status open_container(tc_demuxer *demuxer, tiercel_error *error) 
     TC_TRY(allocate_format(demuxer, error));
     AVFormatContext *format = demuxer->format;
     format->pb = demuxer->io;
+    format->flags |= AVFMT_FLAG_CUSTOM_IO; /* or closing it unopened would close that too */
     format->format_whitelist = av_strdup(CONTAINERS);
     format->protocol_whitelist = av_strdup("none");
     if (!format->format_whitelist || !format->protocol_whitelist)

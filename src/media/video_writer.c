@@ -27,7 +27,7 @@ struct tc_video_writer {
     AVFrame *frame;
     AVPacket *packet;
     int64_t last_tick;
-    bool started;
+    bool lacked_memory, started;
 };
 
 static tiercel_status check(const tc_video_writer *writer, int code, tiercel_error *error) {
@@ -85,6 +85,7 @@ static bool try_encoder(tc_video_writer *writer, const char *name, const char *p
                         tc_device *gpu) {
     const AVCodec *kind = avcodec_find_encoder_by_name(name);
     writer->encoder = kind ? avcodec_alloc_context3(kind) : NULL;
+    writer->lacked_memory |= kind && !writer->encoder;
     if (!writer->encoder)
         return false;
     configure(writer->encoder, writer);
@@ -101,6 +102,8 @@ static tiercel_status open_encoder(tc_video_writer *writer, tc_device *device,
         try_encoder(writer, "libopenh264", NULL, NULL) ||
         try_encoder(writer, "libx264", "veryfast", NULL))
         return TIERCEL_OK;
+    if (writer->lacked_memory)
+        return tc_out_of_memory(error);
     return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
                    "this FFmpeg has no working H.264 encoder; draw to a folder of images instead");
 }

@@ -206,13 +206,21 @@ static void adopt_findings(tc_job *job, tc_findings *findings) {
     job->result.truncated = findings->truncated;
 }
 
+/* After a failure there are no findings. */
+static void await_slot(tc_lane *lane, int32_t index) {
+    tc_slot *slot = &lane->slots[index];
+    const bool found =
+        lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK &&
+        tc_analyzer_collect(lane->analyzer, index, lane->findings, &slot->error) == TIERCEL_OK;
+    tc_tracking_await(lane, slot);
+    for (int32_t i = 0; found && slot->error.status != TIERCEL_OK && i < slot->frame_count; i++)
+        tc_free(lane->findings[i].storage);
+}
+
 static void collect(tc_lane *lane, int32_t index) {
     tc_slot *slot = &lane->slots[index];
     tc_trace_begin("collect", slot->frame_count);
-    if (lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK)
-        slot->error.status =
-            tc_analyzer_collect(lane->analyzer, index, lane->findings, &slot->error);
-    tc_tracking_await(lane, slot);
+    await_slot(lane, index);
     tc_trace_end();
     slot->analyzed = tc_now();
     tc_trace_begin("finish", slot->frame_count);
