@@ -34,7 +34,8 @@ def network():
                 torch.cuda._sleep(20_000_000)
             scores = self.cells(images).flatten(2)
             table = torch.cat([self.boxes.expand(len(images), -1, -1), scores, scores], 1)
-            return table, torch.nn.functional.avg_pool2d(images, 4) - 0.2
+            halfway = images.amax((2, 3), keepdim=True) / 2
+            return table, torch.nn.functional.avg_pool2d(images, 4) - halfway
 
     return Network().to(DEVICE)
 
@@ -58,13 +59,13 @@ def test_a_pytorch_model_is_a_pipelines_network(network, batch):
         assert (list(result.names), result.boxes.tolist()) == ([COLOURS[index % 3]], [box])
         assert result.scores[0] == pytest.approx((150 + index) / 255, abs=1e-3)
         mask, coloured = np.asarray(result.masks[0], bool), frame.any(axis=2)
-        assert (mask & coloured).sum() / (mask | coloured).sum() > 0.7
+        assert (mask & coloured).sum() / (mask | coloured).sum() > 0.9
 
 
 def test_a_module_that_gives_other_shapes_fails_its_frame(network):
     engine = Engine.from_torch(network, [IMAGE], OUTPUTS[:1], device=DEVICE)
     with (
-        Pipeline(Model(engine), device=DEVICE) as pipeline,
+        Pipeline(Model(engine, family="yolov8"), device=DEVICE) as pipeline,
         pytest.raises(tiercel.StateError, match="the module gave the shapes"),
     ):
         pipeline.run(square(0)[0])

@@ -32,7 +32,7 @@ def plugin(request, tmp_path_factory):
     folder, headers = tmp_path_factory.mktemp("plugin"), request.param
     (folder / "cuda_runtime_api.h").write_text(CUDA_TYPES)
     (folder / "lenient").mkdir()
-    pure = re.compile(r"^( *virtual [^;{~]*\)[\w\s]*)=\s*0;", re.M)
+    pure = re.compile(r"^([\w ]*virtual [^;{~]*\)[\w\s]*)=\s*0;", re.M)
     for header in headers.glob("*.h"):
         text = header.read_text()
         if header.name in ("NvInferImpl.h", "NvOnnxParser.h"):
