@@ -13,6 +13,8 @@ endif()
 list(APPEND c_flags -ffp-contract=off)
 if(TIERCEL_SANITIZE)
   list(APPEND c_flags -fsanitize=${TIERCEL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Instrumented code compiles in half the time of -O2. Warnings are left to the plain build.
+  list(APPEND c_flags -O1 -w)
   add_link_options(-fsanitize=${TIERCEL_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
