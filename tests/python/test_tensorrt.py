@@ -26,30 +26,34 @@ pytestmark = [
 ]
 
 
+def lenient_classes(headers, double):
+    text = (headers / "NvInferImpl.h").read_text() + (headers / "NvOnnxParser.h").read_text()
+    text = re.sub(r"//.*", "", text)
+    for space, name in re.findall(r"(\w+)::Lenient(\w+)", double.read_text()):
+        body = re.search(rf"^class {name}\b[^;{{]*{{.*?^}};", text, re.M | re.S)[0]
+        pure = re.findall(r"virtual ([^;{~]*\)[\w\s]*)=\s*0;", body)
+        functions = "".join(f"{function} override {{ std::abort(); }}\n" for function in pure)
+        space = space.replace("apiv", "nvinfer1::apiv")
+        yield f"namespace {space} {{ struct Lenient{name} : {name} {{\n{functions}}}; }}\n"
+
+
 @pytest.fixture(scope="module", params=HEADERS or [None], ids=str)
 def plugin(request, tmp_path_factory):
-    """The plugin meets the headers as they are, and the double with every function defined."""
     folder, headers = tmp_path_factory.mktemp("plugin"), request.param
+    double = ROOT / "tests" / "tensorrt"
     (folder / "cuda_runtime_api.h").write_text(CUDA_TYPES)
-    (folder / "lenient").mkdir()
-    pure = re.compile(r"^([\w ]*virtual [^;{~]*\)[\w\s]*)=\s*0;", re.M)
-    for header in headers.glob("*.h"):
-        text = header.read_text()
-        if header.name in ("NvInferImpl.h", "NvOnnxParser.h"):
-            text = pure.sub(r"\1{ __builtin_abort(); }", text)
-        (folder / "lenient" / header.name).write_text(text)
+    (folder / "lenient.h").write_text("".join(lenient_classes(headers, double / "double.cpp")))
 
-    def build(include, *words):
+    def build(*words):
         flags = ["-std=c++17", "-fPIC", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
-        flags += [f"-isystem{include}", f"-isystem{folder}"]
+        flags += [f"-isystem{headers}", f"-isystem{folder}"]
         subprocess.run(["g++", *flags, *words], cwd=folder, check=True)
 
-    double = ROOT / "tests" / "tensorrt"
-    build("lenient", "-shared", double / "double.cpp", "-o", "libnvinfer.so")
+    build("-shared", double / "double.cpp", "-o", "libnvinfer.so")
     sources = sorted((ROOT / "plugins" / "tensorrt").glob("*.cpp"))
-    build(headers, "-c", "-fvisibility=hidden", "-Dtiercel_plugin_open=real_plugin_open", *sources)
+    build("-c", "-fvisibility=hidden", "-Dtiercel_plugin_open=real_plugin_open", *sources)
     link = ["-L.", "-lnvinfer", "-Wl,-rpath,$ORIGIN,--no-undefined", "-o", "libtiercel_tensorrt.so"]
-    build(headers, "-shared", double / "pretend_gpu.cpp", *folder.glob("*.o"), *link)
+    build("-shared", double / "pretend_gpu.cpp", *folder.glob("*.o"), *link)
     return folder
 
 

@@ -1,10 +1,10 @@
-// A double of TensorRT's libraries, for a copy of its headers in which pure virtual functions
-// abort.
+// A double of TensorRT's libraries. The test writes lenient.h from TensorRT's headers: for each
+// interface, a class whose functions all abort, so that only those in use need be written here.
 //
 // A model is the text "double B H W", anywhere in a file, with -1 for what is open. A plan goes on
-// with the same three for its profile: the least, the best and the most. The network takes
-// [B, 3, H, W] and gives [B, 6, H/32 * W/32]: one box, scored by the first pixel's red and green.
-// What the documentation forbids aborts, and what happens is written to the file in DOUBLE_LOG.
+// with the least, best and most of its profile. The network takes [B, 3, H, W] and gives
+// [B, 6, H/32 * W/32]: one box, scored by the first pixel's red and green. What the documentation
+// forbids aborts, and what happens is written to the file in DOUBLE_LOG.
 #include <algorithm>
 #include <cassert>
 #include <cstdio>
@@ -15,6 +15,8 @@
 #include <NvInfer.h>
 #include <NvInferPlugin.h>
 #include <NvOnnxParser.h>
+
+#include "lenient.h"
 
 using namespace nvinfer1;
 
@@ -82,7 +84,7 @@ struct Shapes {
     Dims declared, least, best, most;
 };
 
-struct Context : apiv::VExecutionContext, Family {
+struct Context : apiv::LenientVExecutionContext, Family {
     Context(Family *engine, const Shapes &shapes)
         : Family(engine), shapes(shapes), dims(shapes.declared) {
         static int count;
@@ -128,7 +130,7 @@ struct Context : apiv::VExecutionContext, Family {
 };
 
 // The output is listed first, since TensorRT promises no order.
-struct Engine : apiv::VCudaEngine, Family {
+struct Engine : apiv::LenientVCudaEngine, Family {
     Engine(Family *runtime, const Shapes &shapes) : Family(runtime), shapes(shapes) {
     }
     int32_t getNbIOTensors() const noexcept override {
@@ -172,7 +174,7 @@ bool read_dims(std::istream &text, Dims &dims) {
     return bool(text >> dims.d[0] >> dims.d[2] >> dims.d[3]);
 }
 
-struct Runtime : apiv::VRuntime, Family {
+struct Runtime : apiv::LenientVRuntime, Family {
     ICudaEngine *deserializeCudaEngine(const void *blob, size_t size) noexcept override {
         std::istringstream text(std::string(static_cast<const char *>(blob), size));
         std::string word;
@@ -189,7 +191,7 @@ struct Runtime : apiv::VRuntime, Family {
     }
 };
 
-struct Tensor : apiv::VTensor {
+struct Tensor : apiv::LenientVTensor {
     explicit Tensor(const Tensor *source) : source(source) {
     }
     const char *getName() const noexcept override {
@@ -211,7 +213,7 @@ struct Tensor : apiv::VTensor {
     Dims dims = {};
 };
 
-struct Network : apiv::VNetworkDefinition, Family {
+struct Network : apiv::LenientVNetworkDefinition, Family {
     explicit Network(Family *builder) : Family(builder) {
     }
     int32_t getNbInputs() const noexcept override {
@@ -230,7 +232,7 @@ struct Network : apiv::VNetworkDefinition, Family {
     bool has_weights = false; // they are the parser's
 };
 
-struct Parser : nvonnxparser::IParser, nvonnxparser::IParserError, Family {
+struct Parser : nvonnxparser::LenientIParser, nvonnxparser::LenientIParserError, Family {
     explicit Parser(Network &network) : Family(&network), network(network) {
     }
     ~Parser() noexcept override {
@@ -255,7 +257,7 @@ struct Parser : nvonnxparser::IParser, nvonnxparser::IParserError, Family {
     Network &network;
 };
 
-struct Profile : apiv::VOptimizationProfile {
+struct Profile : apiv::LenientVOptimizationProfile {
     bool setDimensions(const char *name, OptProfileSelector which,
                        const Dims &given) noexcept override {
         assert(is_input(name) && *std::min_element(given.d, given.d + given.nbDims) > 0);
@@ -265,7 +267,7 @@ struct Profile : apiv::VOptimizationProfile {
     Dims dims[3] = {};
 };
 
-struct Config : apiv::VBuilderConfig, Family {
+struct Config : apiv::LenientVBuilderConfig, Family {
     explicit Config(Family *builder) : Family(builder) {
     }
     void setFlag(BuilderFlag flag) noexcept override {
@@ -283,7 +285,7 @@ struct Config : apiv::VBuilderConfig, Family {
     int32_t profiles = 0;
 };
 
-struct Memory : apiv::VHostMemory {
+struct Memory : apiv::LenientVHostMemory {
     explicit Memory(const std::string &text) : text(text) {
     }
     void *data() const noexcept override {
@@ -295,7 +297,7 @@ struct Memory : apiv::VHostMemory {
     std::string text;
 };
 
-struct Builder : apiv::VBuilder, Family {
+struct Builder : apiv::LenientVBuilder, Family {
     INetworkDefinition *createNetworkV2(NetworkDefinitionCreationFlags) noexcept override {
         return new Fronted<INetworkDefinition, Network>(this);
     }
