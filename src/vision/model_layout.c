@@ -203,10 +203,10 @@ static bool guess_output(const evidence *e, tc_output_kind *kind) {
     return true;
 }
 
-static tiercel_status check_keypoint_count(int32_t count, tiercel_error *error) {
-    if (count > TC_MAX_KEYPOINTS)
-        return tc_fail(error, TIERCEL_ERROR_LIMIT, "more than %d keypoints", TC_MAX_KEYPOINTS);
-    return TIERCEL_OK;
+static tiercel_status check_limit(int32_t count, int32_t limit, const char *what,
+                                  tiercel_error *error) {
+    return count <= limit ? TIERCEL_OK
+                          : tc_fail(error, TIERCEL_ERROR_LIMIT, "more than %d %s", limit, what);
 }
 
 /* The extras that the task implies. Keypoints that no metadata describes are counted later. */
@@ -219,9 +219,10 @@ static tiercel_status count_extras(tc_model *model, const tc_plan *plan, tiercel
             return unknown_layout(plan, "a segmentation model needs prototypes as a second output",
                                   error);
         model->extra_count = plan->outputs[1].layout.dims[1];
+        TC_TRY(check_limit(model->extra_count, TC_MAX_COEFFICIENTS, "mask prototypes", error));
     } else if (model->task == TC_TASK_POSE &&
                tc_literal_integers(tc_graph_metadata(model->graph, "kpt_shape"), shape, 2) == 2) {
-        TC_TRY(check_keypoint_count(shape[0], error));
+        TC_TRY(check_limit(shape[0], TC_MAX_KEYPOINTS, "keypoints", error));
         if (shape[0] < 1 || shape[1] < 2 || shape[1] > 3)
             return tc_fail(error, TIERCEL_ERROR_FORMAT, "its metadata has a bad kpt_shape");
         model->keypoint_dims = shape[1];
@@ -231,8 +232,7 @@ static tiercel_status count_extras(tc_model *model, const tc_plan *plan, tiercel
 }
 
 static tiercel_status check_class_count(tc_model *model, int32_t found, tiercel_error *error) {
-    if (found > TC_MAX_CLASSES)
-        return tc_fail(error, TIERCEL_ERROR_LIMIT, "more than %d classes", TC_MAX_CLASSES);
+    TC_TRY(check_limit(found, TC_MAX_CLASSES, "classes", error));
     if (model->class_count && model->class_count != found)
         return tc_fail(error, TIERCEL_ERROR_FORMAT,
                        "there are %d class names, but its output has %d classes; check --names, "
@@ -253,7 +253,7 @@ static tiercel_status count_fields(tc_model *model, const evidence *e, tiercel_e
             model->keypoint_dims = model->extra_count % 3 ? 2 : 3;
         }
         model->keypoint_count = model->extra_count / model->keypoint_dims;
-        TC_TRY(check_keypoint_count(model->keypoint_count, error));
+        TC_TRY(check_limit(model->keypoint_count, TC_MAX_KEYPOINTS, "keypoints", error));
         if (model->keypoint_count < 1 || model->extra_count % model->keypoint_dims)
             return unknown_layout(e->plan, "it holds no keypoints; check --task and --names",
                                   error);
