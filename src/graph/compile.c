@@ -95,15 +95,20 @@ static tc_found_head fit_head_and_size(tc_ir *ir, const tc_graph *graph,
     return found;
 }
 
-static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph,
-                                 const tc_compile_options *options) {
-    import_model(ir, graph, options);
-    if (!graph->tensor_count)
+static void fuse(tc_ir *ir, tc_dtype precision) {
+    if (ir->input)
         tc_fold_input(ir);
     tc_fuse_layers(ir);
     tc_fuse_attention(ir);
-    if (plan->precision == TC_F16)
+    if (precision == TC_F16)
         tc_join_groups(ir);
+}
+
+static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph,
+                                 const tc_compile_options *options) {
+    import_model(ir, graph, options);
+    if (!options->unfused)
+        fuse(ir, plan->precision);
     TC_TRY(ir->status);
     const tc_found_head found =
         graph->tensor_count ? (tc_found_head){0} : fit_head_and_size(ir, graph, options);
@@ -112,12 +117,16 @@ static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph
         expose_head(ir, &found, &plan->head);
     else
         expose_outputs(ir, plan);
-    tc_fold_upsampling(ir);
-    tc_split_phases(ir);
-    tc_widen(ir);
+    if (options->unfused) {
+        tc_split_phases(ir);
+    } else {
+        tc_fold_upsampling(ir);
+        tc_fuse_phases(ir);
+        tc_widen(ir);
+    }
     if (plan->precision == TC_F16 && found.best_rows && !getenv("TIERCEL_UNPAIRED"))
         tc_pair_scored_maps(ir);
-    tc_place(ir);
+    tc_place(ir, !options->unfused);
     tc_emit(ir, plan);
     return ir->status;
 }

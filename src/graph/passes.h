@@ -34,6 +34,7 @@ void tc_fold_upsampling(tc_ir *ir);
 
 /* Turns transposed convolutions into ordinary ones, one for each phase of the output. */
 void tc_split_phases(tc_ir *ir);
+void tc_fuse_phases(tc_ir *ir); /* the same, and the next convolution joins the phases */
 
 /* Adds spare channels where splits and concats would not be aligned. */
 void tc_widen(tc_ir *ir);
@@ -51,8 +52,8 @@ typedef struct tc_bundle {
     int32_t buffer; /* TC_NONE until steps are made */
 } tc_bundle;
 
-/* Lets producers write straight into concats, and merges siblings that then lie side by side. */
-void tc_place(tc_ir *ir);
+/* Lets producers write straight into concats, and may merge siblings that lie side by side. */
+void tc_place(tc_ir *ir, bool merges);
 
 /* A plan without steps, whose weights may take up to `byte_limit`. NULL if memory runs out. */
 tc_plan *tc_new_plan(tc_dtype precision, size_t byte_limit);

@@ -157,7 +157,11 @@ static tc_node *apply_to_phases(tc_ir *ir, tc_node *conv) {
 }
 
 void tc_split_phases(tc_ir *ir) {
-    tc_rewrite(ir, compose_doubling);
     tc_rewrite(ir, split_phases);
+}
+
+void tc_fuse_phases(tc_ir *ir) {
+    tc_rewrite(ir, compose_doubling);
+    tc_split_phases(ir);
     tc_rewrite(ir, apply_to_phases);
 }

@@ -221,7 +221,7 @@ static void merge_siblings(tc_ir *ir) {
     }
 }
 
-void tc_place(tc_ir *ir) {
+void tc_place(tc_ir *ir, bool merges) {
     tc_rewrite(ir, rotate_concat);
     tc_assign_stages(ir);
     if (ir->status == TIERCEL_OK)
@@ -236,7 +236,8 @@ void tc_place(tc_ir *ir) {
         if (tc_is_channel_concat(node))
             place_concat(ir, node);
     }
-    merge_siblings(ir);
+    if (merges)
+        merge_siblings(ir);
     tc_sort(ir);
     tc_assign_stages(ir);
 }

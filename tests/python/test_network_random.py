@@ -18,7 +18,9 @@ def test_random_graph(kind, seed, tmp_path):
     g = RandomGraph(seed)
     path = g.save(tmp_path / "model.onnx", g.grow(KINDS[kind], 30))
     images = noise_images(*g.shape[2:])
-    fused = networks.run(path, images).outputs
+    fused, unfused = networks.run(path, images), networks.run(path, images, unfused=True)
     references = expected(path, images)
-    assert_close(fused, references)
+    assert unfused.steps != fused.steps
+    assert_close(fused.outputs, unfused.outputs)
+    assert_close(fused.outputs + unfused.outputs, references * 2)
     assert_close(networks.run(path, images, precision="fp16").outputs, references, 3e-2)
