@@ -161,7 +161,7 @@ static void decode_box(const search *s, anchor at, float box[4]) {
     for (int32_t side = 0; side < 4; side++) {
         for (int32_t bin = 0; bin < s->rule.bins; bin++)
             bins[bin] = logit(s, at, BOXES, side * s->rule.bins + bin);
-        sides[side] = tc_head_distance(&tensor, 0, s->rule.bins);
+        sides[side] = tc_head_distance(&s->rule, &tensor, 0);
     }
     const float angle = s->rule.extras >= TC_EXTRAS_ANGLE ? extra(s, at, 0) : 0.0f;
     tc_head_box(sides, at.pixel % at.level->width, at.pixel / at.level->width, at.level->stride,
@@ -270,6 +270,19 @@ static bool try_rule(search *s) {
     return false;
 }
 
+/* From the product that takes the mean of a side's bins. The proof shows whether it was that. */
+static void read_bin_shifts(search *s) {
+    for (int32_t i = 0; i <= s->output->index; i++) {
+        const tc_node *node = s->ir->nodes[i];
+        if (!s->in_tail[i] || node->op != TC_OP_MATMUL || node->inputs[1]->op != TC_OP_CONSTANT ||
+            tc_shape_count(&node->inputs[1]->shape) != s->rule.bins)
+            continue;
+        for (int32_t bin = 0; bin < tc_min(s->rule.bins, TC_USUAL_BINS); bin++)
+            s->rule.bin_shifts[bin] = node->inputs[1]->values[bin] - (float)bin;
+        return;
+    }
+}
+
 static bool try_roles(search *s) {
     static const tc_head_rule rules[] = {
         {.extras = TC_EXTRAS_NONE},
@@ -291,6 +304,7 @@ static bool try_roles(search *s) {
         s->rule.bins = tc_channels(boxes) / 4;
         s->rule.class_count = tc_channels(classes);
         s->rule.extra_count = extras;
+        read_bin_shifts(s);
         const bool possible = (s->rule.extras == TC_EXTRAS_NONE) == (extras == 0) &&
                               (s->rule.extras < TC_EXTRAS_ANGLE || extras == 1) &&
                               extras % tc_max(s->rule.keypoint_dims, 1) == 0;

@@ -182,7 +182,7 @@ TC_INLINE float tc_anchor_side(const tc_predictions *from, int32_t sample, int32
     const tc_cell cell = tc_anchor_cell(from, anchor);
     const tc_tensor *boxes = &from->levels[cell.level].boxes;
     const int64_t pixel = tc_pixel_index(boxes, sample, cell.y, cell.x);
-    return tc_head_distance(boxes, pixel + (int64_t)side * from->head.bins, from->head.bins);
+    return tc_head_distance(&from->head, boxes, pixel + (int64_t)side * from->head.bins);
 }
 
 TC_INLINE void tc_decode_box(const tc_predictions *from, int32_t anchor, const float sides[4],

@@ -5,6 +5,7 @@
 #include "math/tensor.h"
 
 #define TC_MAX_LEVELS 5
+#define TC_USUAL_BINS 16
 
 typedef enum tc_extras {
     TC_EXTRAS_NONE,
@@ -23,10 +24,17 @@ typedef struct tc_head_rule {
     int32_t keypoint_dims; /* 2, or 3 with a confidence */
     float keypoint_gain;   /* position = (logit * gain + cell + offset) * stride */
     float keypoint_offset;
+    /* Bin i stands for a distance of i plus this, which is 0 unless a quantiser has rounded it. */
+    float bin_shifts[TC_USUAL_BINS];
 } tc_head_rule;
 
+TC_INLINE float tc_bin_distance(const tc_head_rule *rule, int32_t bin) {
+    return (float)bin + (bin < TC_USUAL_BINS ? rule->bin_shifts[bin] : 0.0f);
+}
+
 /* The distance in cells from an anchor to one side, whose logits start at `index`. */
-TC_INLINE float tc_head_distance(const tc_tensor *boxes, int64_t index, int32_t bins) {
+TC_INLINE float tc_head_distance(const tc_head_rule *rule, const tc_tensor *boxes, int64_t index) {
+    const int32_t bins = rule->bins;
     float largest = tc_load(boxes, index);
     if (bins == 1)
         return largest;
@@ -36,7 +44,7 @@ TC_INLINE float tc_head_distance(const tc_tensor *boxes, int64_t index, int32_t 
     for (int32_t bin = 0; bin < bins; bin++) {
         const float weight = expf(tc_load(boxes, index + bin) - largest);
         total += weight;
-        weighted += weight * (float)bin;
+        weighted += weight * tc_bin_distance(rule, bin);
     }
     return weighted / total;
 }

@@ -73,11 +73,11 @@ TC_INLINE void tc_decode_box(const tc_operation *operation, int32_t sample, int3
 TC_INLINE void tc_decode_anchor_box(const tc_operation *operation, int32_t sample, int32_t anchor) {
     const tc_tensor *boxes = &operation->inputs[0], *output = &operation->outputs[0];
     const int32_t width = boxes->layout.dims[TC_X], y = anchor / width, x = anchor % width;
-    const int32_t bins = operation->as.decode.rule.bins;
+    const tc_head_rule *rule = &operation->as.decode.rule;
     float sides[4], box[4];
     for (int32_t side = 0; side < 4; side++)
         sides[side] = tc_head_distance(
-            boxes, tc_pixel_index(boxes, sample, y, x) + (int64_t)side * bins, bins);
+            rule, boxes, tc_pixel_index(boxes, sample, y, x) + (int64_t)side * rule->bins);
     tc_decode_box(operation, sample, y, x, sides, box);
     for (int32_t field = 0; field < 4; field++)
         tc_store(output, tc_cell_index(output, sample, anchor, field), box[field]);

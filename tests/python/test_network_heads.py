@@ -25,16 +25,16 @@ class Detector(Graph):
         maps = [self.conv(self.layer(self.layer(x, 8, 3), 8, 3), channels) for x in self.levels]
         return self.Concat(*(self.Reshape(x, [1, channels, -1]) for x in maps), axis=2)
 
-    def distances(self, bins):
+    def distances(self, bins, grain=1.0):
         logits = self.branch(4 * bins)
         if bins > 1:
             shares = self.Transpose(self.Reshape(logits, [1, 4, bins, -1]), perm=[0, 2, 1, 3])
-            weights = np.arange(bins, dtype=float).reshape(1, bins, 1, 1)
+            weights = (np.round(np.arange(bins) / grain) * grain).reshape(1, bins, 1, 1)
             logits = self.Reshape(self.Conv(self.Softmax(shares, axis=1), weights), [1, 4, -1])
         return self.Split(logits, [2, 2], axis=1, outputs=2)
 
-    def boxes(self, bins=8, corners=False, centre=0.5):
-        before, after = self.distances(bins)
+    def boxes(self, bins=8, corners=False, centre=0.5, grain=1.0):
+        before, after = self.distances(bins, grain)
         low, high = self.Sub(self.cells + centre, before), self.Add(self.cells + centre, after)
         if not corners:
             low, high = self.Div(self.Add(low, high), 2.0), self.Sub(high, low)
@@ -46,6 +46,10 @@ class Detector(Graph):
 
 def detect(g, **options):
     return g.rows(g.boxes(**options))
+
+
+def quantised_bins(g):
+    return detect(g, bins=16, grain=15 / 127)
 
 
 def anchors_first(g):
@@ -100,7 +104,7 @@ def anchor_boxes(g):
     return g.Concat(*rows, axis=1)
 
 
-KNOWN = [detect, anchors_first, segment, pose, oriented, end_to_end]
+KNOWN = [detect, quantised_bins, anchors_first, segment, pose, oriented, end_to_end]
 LOOKALIKES = {
     "other centres": lambda g: detect(g, centre=0.45),
     "clipped": lambda g: g.Clip(detect(g), -1000.0, 1000.0),

@@ -61,7 +61,9 @@ def test_trained_model(name, height, width, options):
 
 @needs_data
 @pytest.mark.parametrize(("head", "arena_bytes"), [("dense", 23e6), ("demand", 15e6)])
-@pytest.mark.parametrize("name", ["yolov8n-seg", "yolo11n-seg", "yolo26n-seg", "yolo26n"])
+@pytest.mark.parametrize(
+    "name", ["yolov8n-seg", "yolo11n-seg", "yolo26n-seg", "yolo26n", "yolov8n"]
+)
 def test_plan_is_small_and_has_no_copies(name, head, arena_bytes):
     path = places.shared_model(name)
     result = networks.plan(path, head=head, precision="fp16", size="640x640")
@@ -74,7 +76,7 @@ def test_plan_is_small_and_has_no_copies(name, head, arena_bytes):
 @needs_data
 @pytest.mark.parametrize(
     ("name", "dims"),
-    [("yolov5n-fp16", "1x15120x85"), ("yolox_nano", "1x5040x85"), ("yolov8n", "1x84x5040")],
+    [("yolov5n-fp16", "1x15120x85"), ("yolox_nano", "1x5040x85")],
 )
 def test_model_with_its_own_tail_takes_another_size(name, dims):
     assert networks.plan(places.shared_model(name), size="640x384").fact("output") == [dims]

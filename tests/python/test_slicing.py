@@ -163,7 +163,7 @@ def test_one_model_given_twice_equals_it_once():
 
 @needs_data
 @pytest.mark.parametrize("confidence", [0.25, 0.001])
-@pytest.mark.parametrize("name", ["yolov8n-seg", "yolo26n-seg", "yolo11n-pose"])
+@pytest.mark.parametrize("name", ["yolov8n-seg", "yolo26n-seg", "yolo11n-pose", "yolov8n"])
 def test_demand_driven_heads_equal_dense_ones(name, confidence, tmp_path):
     empty = tmp_path / "empty.png"
     cv2.imwrite(str(empty), np.full((300, 400, 3), 128, np.uint8))

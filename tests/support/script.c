@@ -135,8 +135,9 @@ static int32_t lay_out_head(scripted_plan *made) {
         }
     }
     head->level_count = LEVELS;
-    head->rule = (tc_head_rule){
-        SCRIPT_BINS, model->class_count, kinds[model->task], model->extra_count, 3, 2, 0};
+    head->rule =
+        (tc_head_rule){SCRIPT_BINS, model->class_count, kinds[model->task], model->extra_count,
+                       3,           .keypoint_gain = 2};
     head->best_rows = script->rows;
     head->prototypes = made->prototypes;
     return offset;

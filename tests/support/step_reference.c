@@ -160,11 +160,12 @@ static double decode_extra(const tc_decode *decode, double logit, int64_t index,
     return fields[index % rule->keypoint_dims];
 }
 
-static double distance(const double *logits, int64_t bins) {
+static double distance(const double *logits, const tc_head_rule *rule) {
+    const int64_t bins = rule->bins;
     double total = 0, weighted = 0;
     for (int64_t bin = 0; bin < bins; bin++) {
         total += exp(logits[bin]);
-        weighted += exp(logits[bin]) * (double)bin;
+        weighted += exp(logits[bin]) * ((double)bin + rule->bin_shifts[bin]);
     }
     return bins == 1 ? logits[0] : weighted / total;
 }
@@ -178,7 +179,7 @@ static void decode_anchor(const tc_decode *decode, const dense *inputs, int64_t 
     for (int64_t e = 0; e < rule->extra_count; e++)
         extras[e] = decode_extra(decode, pixel(&inputs[2], y, x)[e], e, (double)x, (double)y);
     for (int64_t side = 0; side < 4; side++)
-        sides[side] = distance(pixel(inputs, y, x) + side * rule->bins, rule->bins);
+        sides[side] = distance(pixel(inputs, y, x) + side * rule->bins, rule);
     const bool turned = rule->extras == TC_EXTRAS_ANGLE || rule->extras == TC_EXTRAS_SQUASHED_ANGLE;
     const double angle = turned ? extras[0] : 0;
     const double dx = (sides[2] - sides[0]) / 2, dy = (sides[3] - sides[1]) / 2;

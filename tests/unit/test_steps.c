@@ -108,6 +108,8 @@ static void build_decode(step_case *test, int32_t index) {
     rule.keypoint_dims = 3;
     rule.keypoint_gain = 2.0f;
     rule.keypoint_offset = 0.25f;
+    for (int32_t bin = 0; index % 3 == 0 && bin < rule.bins; bin++)
+        rule.bin_shifts[bin] = (float)(bin % 5 - 2) / 32;
     step->as.decode = (tc_decode){rule, 8.0f, rule.extras < TC_EXTRAS_ANGLE && index % 2};
     step->inputs[0] = case_image(test, height, width, 4 * rule.bins);
     step->inputs[1] = case_image(test, height, width, rule.class_count);

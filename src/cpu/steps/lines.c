@@ -53,14 +53,15 @@ static bool takes_softmax(const tc_operation *operation) {
 const tc_cpu_kernel tc_cpu_softmax_kernel = {"softmax", takes_softmax, prepare_softmax,
                                              run_softmax};
 
-static float expected_distance(const float *logits, int32_t bins, float *weights) {
+static float expected_distance(const tc_head_rule *rule, const float *logits, float *weights) {
+    const int32_t bins = rule->bins;
     if (bins == 1)
         return logits[0];
     copy_line(weights, 1, logits, 1, bins);
     tc_vector_softmax(weights, bins);
     float distance = 0.0f;
     for (int32_t bin = 0; bin < bins; bin++)
-        distance += weights[bin] * (float)bin;
+        distance += weights[bin] * tc_bin_distance(rule, bin);
     return distance;
 }
 
@@ -72,8 +73,9 @@ static void decode_anchor(const tc_operation *operation, int32_t sample, int32_t
     const tc_tensor *inputs = operation->inputs;
     float *scores = fields + 4, *extras = scores + rule->class_count, sides[4];
     for (int64_t side = 0; side < 4; side++)
-        sides[side] = expected_distance(tc_cpu_pixel(&inputs[0], sample, y, x) + side * rule->bins,
-                                        rule->bins, extras + rule->extra_count);
+        sides[side] =
+            expected_distance(rule, tc_cpu_pixel(&inputs[0], sample, y, x) + side * rule->bins,
+                              extras + rule->extra_count);
     tc_decode_box(operation, sample, y, x, sides, fields);
     copy_line(scores, 1, tc_cpu_pixel(&inputs[1], sample, y, x), 1, rule->class_count);
     tc_vector_activate((tc_activation){TC_ACTIVATION_SIGMOID, 0.0f}, scores, rule->class_count);

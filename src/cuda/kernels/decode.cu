@@ -10,7 +10,6 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kQuadsAtOnce = 5; // loads that a thread has in flight
 constexpr int kSmallThreads = 256;
-constexpr int kUsualBins = 16;
 
 struct Decode {
     LiveOperation step;
@@ -40,17 +39,18 @@ __device__ __forceinline__ void store_quad(const Decode &job, int anchor, int fi
 }
 
 // The expected bin under a softmax of the logits.
-__device__ __forceinline__ float usual_distance(const Floats &low, const Floats &high) {
+__device__ __forceinline__ float usual_distance(const tc_head_rule &rule, const Floats &low,
+                                                const Floats &high) {
     float largest = -INFINITY, total = 0.0f, weighted = 0.0f;
 #pragma unroll
     for (int i = 0; i < kChunk; i++)
         largest = fmaxf(largest, fmaxf(low.at[i], high.at[i]));
 #pragma unroll
-    for (int bin = 0; bin < kUsualBins; bin++) {
+    for (int bin = 0; bin < TC_USUAL_BINS; bin++) {
         const float logit = (bin < kChunk ? low : high).at[bin % kChunk];
         const float weight = fast_exp2(fmaf(logit, kLog2E, -kLog2E * largest));
         total += weight;
-        weighted = fmaf(weight, bin, weighted);
+        weighted = fmaf(weight, tc_bin_distance(&rule, bin), weighted);
     }
     return __fdividef(weighted, total);
 }
@@ -60,14 +60,15 @@ __device__ __forceinline__ void decode_box(const Decode &job) {
     const tc_operation &operation = job.step.operation;
     const tc_tensor &boxes = operation.inputs[0];
     const int anchor = blockIdx.x * job.block_anchors + threadIdx.x / 4, side = threadIdx.x % 4;
-    const int bins = operation.as.decode.rule.bins, anchors = operation.outputs[0].layout.dims[0];
+    const tc_head_rule &rule = operation.as.decode.rule;
+    const int bins = rule.bins, anchors = operation.outputs[0].layout.dims[0];
     uint32_t y = min(anchor, anchors - 1);
     const int x = job.width.take(y);
     const int64_t index = tc_pixel_index(&boxes, blockIdx.z, y, x) + side * bins;
-    const float distance = bins == kUsualBins
-                               ? usual_distance(widen(load_chunk(halves_at(boxes, index))),
+    const float distance = bins == TC_USUAL_BINS
+                               ? usual_distance(rule, widen(load_chunk(halves_at(boxes, index))),
                                                 widen(load_chunk(halves_at(boxes, index + kChunk))))
-                               : tc_head_distance(&boxes, index, bins);
+                               : tc_head_distance(&rule, &boxes, index);
     float sides[4], box[4];
 #pragma unroll
     for (int i = 0; i < 4; i++)

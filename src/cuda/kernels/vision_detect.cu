@@ -185,7 +185,7 @@ __device__ int keep_survivors(const Shared &shared, int count, const tc_candidat
     return min(kept_count, limit);
 }
 
-__global__ void __launch_bounds__(CHUNK) detect(const __grid_constant__ tc_detect_job job) {
+__global__ void __launch_bounds__(CHUNK, 2) detect(const __grid_constant__ tc_detect_job job) {
     __shared__ Shared shared;
     const tc_detect_rule &rule = job.rule;
     const int64_t sample = blockIdx.x;
