@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Installs what is missing of the system and Python packages that some jobs need.
 #
-# usage: setup.sh JOB...    where a job is build, demo, test, shells, lint, cross, bundle or cuda
+# usage: setup.sh [--system] JOB...
+#
+# A job is build, demo, test, shells, lint, cross, bundle or cuda. --system keeps to apt's packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -73,12 +75,15 @@ install_onnxruntime_headers() {
     echo "ONNX Runtime's headers are not installed; only --engine onnxruntime needs them (docs/engines.md)"
 }
 
+system_only=
+[[ ${1:-} == --system ]] && system_only=yes && shift
 wanted=
 for job; do
     wanted+=" ${system_packages[$job]:?unknown job $job}"
 done
 # shellcheck disable=SC2086  # one package a word
 install_system_packages $wanted
+[[ $system_only ]] && exit 0
 
 for job; do
     if [[ $job == test || $job == lint ]]; then install_python_packages "$job"; fi
