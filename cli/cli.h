@@ -58,9 +58,6 @@ typedef struct point_arguments {
     bool harris, no_round_trip, fixed_region;
 } point_arguments;
 
-/* The choices of --format before this one are those of tiercel_output. */
-#define FORMAT_MOT 3
-
 typedef struct arguments {
     model_arguments every_model, models[MAX_MODELS];
     size_t model_count;
@@ -150,6 +147,18 @@ int read_sources(source_list *list, const arguments *given);
 /* Turns the entries' class numbers into names, and refuses names that no model has. */
 int resolve_source_classes(source_list *list, const setup *models);
 void free_sources(source_list *list);
+
+/* outputs.c */
+typedef struct writers {
+    tiercel_writer *records, *drawings;
+} writers;
+
+/* NULL: standard output. */
+const char *records_path(const arguments *given);
+int check_outputs(const arguments *given, const source_list *sources);
+/* Close them also after a failure. */
+int open_writers(writers *opened, const arguments *given, const source_list *sources,
+                 const setup *work);
 
 /* plan.c */
 void print_steps(const tiercel_plan *plan, bool timed);

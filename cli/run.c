@@ -1,9 +1,6 @@
 /* tiercel run, and tiercel points, which is a run without models. */
 #include <inttypes.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli.h"
@@ -16,7 +13,7 @@ typedef struct run {
     source_list sources;
     setup setup;
     tiercel_pipeline *pipeline;
-    tiercel_writer *records, *drawings;
+    writers to;
     tiercel_status frame_failure; /* the last that was printed */
     int64_t unprinted_failures, truncated;
     bool of_points, failed;
@@ -37,100 +34,6 @@ static void catch_signals(void) {
         sigaction(numbers[i], &action, NULL);
 }
 
-static bool ends_with(const char *path, const char *const *endings) {
-    const char *dot = strrchr(path, '.');
-    for (; dot && *endings; endings++)
-        if (!strcasecmp(dot, *endings))
-            return true;
-    return false;
-}
-
-static bool is_folder(const char *path) {
-    struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-}
-
-static const char *const picture_endings[] = {".jpg", ".jpeg", ".png", ".mp4",  ".mov", ".mkv",
-                                              ".avi", ".webm", ".bmp", ".webp", ".gif", NULL};
-static const char *const text_endings[] = {".txt", NULL};
-
-static const char *records_path(const arguments *given) {
-    return given->output && strcmp(given->output, "-") != 0 ? given->output : NULL;
-}
-
-static bool records_are_folder(const arguments *given) {
-    const char *path = records_path(given);
-    return (given->format == TIERCEL_OUTPUT_YOLO || given->format == FORMAT_MOT) && path &&
-           (is_folder(path) || !ends_with(path, text_endings));
-}
-
-static bool drawings_are_folder(const arguments *given) {
-    return is_folder(given->draw) || !ends_with(given->draw, picture_endings);
-}
-
-/* Mistakes that would otherwise show only after the work, or cost a file. */
-static int check_outputs(const run *r) {
-    const arguments *given = r->given;
-    const char *path = records_path(given), *first = r->sources.entries[0].path;
-    const bool several = r->sources.count > 1 || is_folder(first) || ends_with(first, text_endings);
-    if (path && ends_with(path, picture_endings))
-        return usage_error("-o %s would get text; annotated pictures come from --draw", path);
-    if (path && given->draw && !strcmp(path, given->draw) && !records_are_folder(given))
-        return usage_error("-o and --draw cannot both write %s", path);
-    if (several && given->format == TIERCEL_OUTPUT_YOLO && !records_are_folder(given))
-        return usage_error("--format yolo writes a file for each picture; give -o FOLDER");
-    if (r->sources.count > 1 && given->format == FORMAT_MOT && !records_are_folder(given))
-        return usage_error("--format mot writes a file for each source; give -o FOLDER");
-    if (several && given->draw && !drawings_are_folder(given))
-        return usage_error("with several sources --draw takes a folder, not %s", given->draw);
-    return STATUS_DONE;
-}
-
-/* Every file that the run reads. */
-static const char **list_inputs(const run *r, size_t *count) {
-    const arguments *given = r->given;
-    const char **inputs =
-        (const char **)calloc(r->sources.count + 2 * given->model_count + 1, sizeof *inputs);
-    for (size_t i = 0; inputs && i < r->sources.count; i++)
-        inputs[(*count)++] = r->sources.entries[i].path;
-    for (size_t i = 0; inputs && i < given->model_count; i++) {
-        inputs[(*count)++] = given->models[i].path;
-        if (given->models[i].names)
-            inputs[(*count)++] = given->models[i].names;
-    }
-    if (inputs && given->sources)
-        inputs[(*count)++] = given->sources;
-    return inputs;
-}
-
-static int open_writers(run *r) {
-    const arguments *given = r->given;
-    tiercel_writer_options options =
-        TIERCEL_WRITER_OPTIONS(.format = TIERCEL_OUTPUT_DRAWING, .path = given->draw,
-                               .scores = given->scores,
-                               .coco_categories =
-                                   !r->of_points &&
-                                   tiercel_model_describe(r->setup.uses[0].model)->coco_classes);
-    options.inputs = list_inputs(r, &options.input_count);
-    if (!options.inputs)
-        return out_of_memory();
-    tiercel_error error;
-    tiercel_status status = TIERCEL_OK;
-    if (given->draw) {
-        options.folder = drawings_are_folder(given);
-        status = tiercel_writer_open(&r->drawings, &options, &error);
-    }
-    options.format = r->of_points                  ? TIERCEL_OUTPUT_POINTS
-                     : given->format == FORMAT_MOT ? TIERCEL_OUTPUT_MOT
-                                                   : (tiercel_output)given->format;
-    options.path = records_path(given);
-    options.folder = records_are_folder(given);
-    if (status == TIERCEL_OK)
-        status = tiercel_writer_open(&r->records, &options, &error);
-    free((void *)options.inputs);
-    return status == TIERCEL_OK ? STATUS_DONE : report_error(&error);
-}
-
 static int open_work(run *r) {
     if (r->of_points) {
         use_points(&r->setup, r->given);
@@ -144,7 +47,7 @@ static int open_work(run *r) {
 static int open_run(run *r) {
     int status = read_sources(&r->sources, r->given);
     if (status == STATUS_DONE)
-        status = check_outputs(r);
+        status = check_outputs(r->given, &r->sources);
     if (status == STATUS_DONE)
         status = open_work(r);
     if (status == STATUS_DONE)
@@ -152,12 +55,13 @@ static int open_run(run *r) {
     if (status != STATUS_DONE)
         return status;
     r->setup.pipeline.keep_frames = r->given->draw != NULL;
-    r->setup.pipeline.events = r->given->events || r->given->draw ||
-                               r->given->format == FORMAT_MOT; /* files end with their sources */
+    r->setup.pipeline.events =
+        r->given->events || r->given->draw ||
+        r->given->format == TIERCEL_OUTPUT_MOT; /* files end with their sources */
     tiercel_error error;
     if (tiercel_pipeline_open(&r->pipeline, &r->setup.pipeline, &error) != TIERCEL_OK)
         return report_error(&error);
-    return open_writers(r);
+    return open_writers(&r->to, r->given, &r->sources, &r->setup);
 }
 
 static void add_sources(run *r) {
@@ -191,9 +95,10 @@ static tiercel_status write_result(run *r, const tiercel_result *result, tiercel
     const bool recorded =
         !result->event || result->event == TIERCEL_EVENT_ENDED || r->given->events;
     const tiercel_status status =
-        recorded ? tiercel_writer_write(r->records, result, error) : TIERCEL_OK;
-    return status == TIERCEL_OK && r->drawings ? tiercel_writer_write(r->drawings, result, error)
-                                               : status;
+        recorded ? tiercel_writer_write(r->to.records, result, error) : TIERCEL_OK;
+    return status == TIERCEL_OK && r->to.drawings
+               ? tiercel_writer_write(r->to.drawings, result, error)
+               : status;
 }
 
 /* Gives TIERCEL_END, or what went wrong with the output. */
@@ -201,7 +106,7 @@ static tiercel_status take_result(run *r, tiercel_error *error) {
     const tiercel_result *result;
     tiercel_status status = tiercel_pipeline_receive(r->pipeline, &result, 0.0, error);
     if (status == TIERCEL_AGAIN) { /* a pause between batches is the time to write */
-        status = tiercel_writer_flush(r->records, error);
+        status = tiercel_writer_flush(r->to.records, error);
         if (status != TIERCEL_OK)
             return status;
         status = tiercel_pipeline_receive(r->pipeline, &result, POLL_SECONDS, error);
@@ -250,8 +155,8 @@ static int process(run *r) {
         }
         update_progress(&bar);
     }
-    close_writer(&r->records, &status, &error);
-    close_writer(&r->drawings, &status, &error);
+    close_writer(&r->to.records, &status, &error);
+    close_writer(&r->to.drawings, &status, &error);
     show_status_line("");
     return status < 0 ? report_error(&error) : conclude(r, &bar);
 }
@@ -260,7 +165,7 @@ static int execute(run r) {
     int status = open_run(&r);
     if (status == STATUS_DONE)
         status = process(&r);
-    tiercel_writer_close(r.drawings, NULL);
+    tiercel_writer_close(r.to.drawings, NULL);
     tiercel_pipeline_close(r.pipeline);
     close_setup(&r.setup);
     free_sources(&r.sources);

@@ -22,10 +22,10 @@ int use_tracks(setup *made, const arguments *given) {
     const track_arguments *track = &given->track;
     const bool tuned = track->high != UNSET || track->low != UNSET || track->first != UNSET ||
                        track->cost != UNSET || track->buffer;
-    if (!track->on && (tuned || track->compensate || given->format == FORMAT_MOT))
-        return usage_error("%s needs --track", given->format == FORMAT_MOT ? "--format mot"
-                                               : tuned                     ? "a --track- option"
-                                                                           : "--compensate");
+    if (!track->on && (tuned || track->compensate || given->format == TIERCEL_OUTPUT_MOT))
+        return usage_error("%s needs --track", given->format == TIERCEL_OUTPUT_MOT ? "--format mot"
+                                               : tuned ? "a --track- option"
+                                                       : "--compensate");
     made->track = TIERCEL_TRACK_OPTIONS(.high_score = (float)as_option(track->high),
                                         .low_score = (float)as_option(track->low),
                                         .new_score = (float)as_option(track->first),

@@ -15,8 +15,8 @@ typedef enum tiercel_output {
     TIERCEL_OUTPUT_JSONL,   /* one JSON line a frame */
     TIERCEL_OUTPUT_COCO,    /* one JSON array of objects, as pycocotools' loadRes reads */
     TIERCEL_OUTPUT_YOLO,    /* one line of text an object */
-    TIERCEL_OUTPUT_DRAWING, /* JPEG, PNG or MP4; the pipeline needs `keep_frames` */
     TIERCEL_OUTPUT_MOT,     /* MOTChallenge's line for each object that has a track id */
+    TIERCEL_OUTPUT_DRAWING, /* JPEG, PNG or MP4; the pipeline needs `keep_frames` */
     TIERCEL_OUTPUT_POINTS,  /* TIERCEL_OUTPUT_JSONL without a frame's size and objects */
 } tiercel_output;
 

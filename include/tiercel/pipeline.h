@@ -20,12 +20,6 @@ extern "C" {
  */
 typedef struct tiercel_pipeline tiercel_pipeline;
 
-/* Timeouts are in seconds. 0 does not wait, and this waits for as long as it takes. */
-#define TIERCEL_WAIT (-1.0)
-
-/* For a threshold or an overlap of 0, since a field that is 0 takes its default. */
-#define TIERCEL_ZERO 1e-30F
-
 /* What is interpolated to the frame's resolution before a mask is thresholded. */
 typedef enum tiercel_masks {
     TIERCEL_MASKS_LOGITS,

@@ -1,4 +1,4 @@
-/* How calls report success, failure and things worth knowing. */
+/* What all calls share: timeouts, and how they report success, failure and things worth knowing. */
 #ifndef TIERCEL_STATUS_H
 #define TIERCEL_STATUS_H
 
@@ -7,6 +7,12 @@ extern "C" {
 #endif
 
 #define TIERCEL_API __attribute__((visibility("default")))
+
+/* Timeouts are in seconds. 0 does not wait, and this waits for as long as it takes. */
+#define TIERCEL_WAIT (-1.0)
+
+/* For a threshold or an overlap of 0, since a field that is 0 takes its default. */
+#define TIERCEL_ZERO 1e-30F
 
 /* Failures are negative. Later releases may add values. */
 typedef enum tiercel_status {
@@ -34,9 +40,8 @@ typedef struct tiercel_error {
 typedef void tiercel_notice_fn(void *user, const char *message);
 
 /*
- * The names of classes and sources are as their files gave them, and may hold any bytes. This makes
- * a copy of one safe for a terminal or a log: control characters, and what is not UTF-8, become
- * '?'.
+ * The names of classes and sources are as their files gave them, and may hold any bytes. Copy one
+ * and call this to make it safe for a terminal: controls, and what is not UTF-8, become '?'.
  */
 TIERCEL_API void tiercel_make_printable(char *text);
 

@@ -7,6 +7,9 @@
  *
  * A call that opens something sets the handle to NULL when it fails. A call that closes or releases
  * accepts NULL. The library never prints, aborts or installs a signal handler.
+ *
+ * Later releases only add: functions, fields at the end of structs that may grow, and values of any
+ * enum. Give every switch a default.
  */
 #ifndef TIERCEL_TIERCEL_H
 #define TIERCEL_TIERCEL_H
@@ -30,6 +33,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Of these headers, for #if: 1.2.3 is 10203. */
+#define TIERCEL_VERSION 100
 
 /* Of the library that is running, as "1.2.3". */
 TIERCEL_API const char *tiercel_version(void);

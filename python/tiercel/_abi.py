@@ -50,7 +50,7 @@ Matrix = enum("matrix", "default bt601 bt709 bt2020")
 Memory = enum("memory", "host device")
 Merge = enum("merge", "default greedynmm nmm nms none seams")
 Metric = enum("metric", "default ios iou")
-Output = enum("output", "jsonl coco yolo drawing mot points")
+Output = enum("output", "jsonl coco yolo mot drawing points")
 Precision = enum("precision", "fp16 fp32")
 Type = enum("type", "fp32 fp16 uint8 int32 int64")
 

@@ -37,7 +37,19 @@ LIBRARY_ALLOCATES = {
     "tiercel_step",
 }
 # Classes of the Python package that only the package itself constructs.
-PACKAGE_CONSTRUCTS = {"Masks", "Object", "Objects", "Result", "Stream", "Ticket"}
+PACKAGE_CONSTRUCTS = {
+    "BatcherStats",
+    "Device",
+    "Masks",
+    "ModelInfo",
+    "Object",
+    "Objects",
+    "PointSet",
+    "Result",
+    "Stats",
+    "Stream",
+    "Ticket",
+}
 STANDARD_TYPES = r"\b(?:u?int\w+_t|size_t|ptrdiff_t|bool)\b"
 
 

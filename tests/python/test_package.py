@@ -50,7 +50,10 @@ def test_what_is_installed(prefix):
     version = run(prefix / "bin" / "tiercel", "--version").split()[1]
     library = next(prefix.rglob("libtiercel.so"))
     assert library.resolve().name == f"libtiercel.so.{version}"
-    assert library.with_name(f"libtiercel.so.{version.split('.')[0]}").exists()
+    major, minor, patch = map(int, version.split("."))
+    assert library.with_name(f"libtiercel.so.{major}").exists()
+    number = f"TIERCEL_VERSION {major * 10000 + minor * 100 + patch}\n"
+    assert number in (prefix / "include/tiercel/tiercel.h").read_text()
     for name in (
         "man/man1/tiercel.1",
         "bash-completion/completions/tiercel",
