@@ -65,7 +65,8 @@ def test_what_is_installed(prefix):
 
 def test_only_public_names_are_exported(prefix):
     exported = run("nm", "-D", "--defined-only", "-j", next(prefix.rglob("libtiercel.so"))).split()
-    headers = " ".join(path.read_text() for path in prefix.rglob("*.h"))
+    ours = (path for path in prefix.rglob("*.h") if path.name != "plugin.h")  # a plugin's to export
+    headers = " ".join(path.read_text() for path in ours)
     assert set(exported) == set(re.findall(r"TIERCEL_API [\w\s*]+?(tiercel_\w+)\(", headers))
 
 
