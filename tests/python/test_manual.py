@@ -1,28 +1,20 @@
 """Runs the manual's code examples, and follows its links. CONTRIBUTING.md gives the convention."""
 
-import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
 
-import cv2
-import onnx
 import pytest
 
-from fixed_models import TIERCEL, colour_model, tiercel
+from fixed_models import TIERCEL, tiercel
+from manual import Example, examples_of, lay_out, make_samples
 from places import BUILD, ROOT
 
 pytestmark = pytest.mark.slow  # and a sanitized library would need a sanitized client
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-RUN_ELSEWHERE = {"python.md", "ray.md"}  # their Python is in test_python_docs.py
-BLOCK = re.compile(
-    r"^(?:<!-- (given|not run):((?:(?!-->).)*)-->\n)?```(sh|c|cpp|python)\n(.*?)^```$", re.M | re.S
-)
 
 # What a fragment of C may take for granted. It passes if it leaves no failure in `error`.
 AROUND_C = """
@@ -60,61 +52,9 @@ int main(void) {
 """
 
 
-@dataclass
-class Example:
-    place: str
-    language: str
-    code: str
-    given: str = ""
-    runs: bool = True
-
-
-def examples_of(page):
-    text = page.read_text()
-    for block in BLOCK.finditer(text):
-        kind, note, language, code = block.groups()
-        if language != "python" or page.name not in RUN_ELSEWHERE:
-            line = text.count("\n", 0, block.start(3)) + 1
-            given = note.strip() if kind == "given" else ""
-            yield Example(f"{page.name}:{line}", language, code, given, kind != "not run")
-
-
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
-    """Small stand-ins for the files that examples name."""
-    folder = tmp_path_factory.mktemp("samples")
-    model = onnx.load(ROOT / "demo" / "shapes.onnx")
-    names = next(entry for entry in model.metadata_props if entry.key == "names")
-    names.value = str(dict(enumerate(["person", "car", "dog"])))
-    onnx.save(model, folder / "model.onnx")
-    colour_model(folder / "classifier.onnx")
-    picture = cv2.resize(cv2.VideoCapture(str(ROOT / "demo" / "shapes.mp4")).read()[1], (960, 544))
-    video = cv2.VideoWriter(
-        str(folder / "video.mp4"), cv2.VideoWriter_fourcc(*"mp4v"), 25, (960, 544)
-    )
-    for _ in range(3):
-        video.write(picture)
-    video.release()
-    (folder / "photos").mkdir()
-    for name in ("photo.jpg", "photos/1.jpg"):
-        cv2.imwrite(str(folder / name), picture)
-    label = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9], "area": 81}
-    labels = {
-        "images": [{"id": 1, "file_name": "1.jpg", "width": 960, "height": 544}],
-        "categories": [{"id": 1, "name": "person"}],
-        "annotations": [label],
-    }
-    (folder / "labels.json").write_text(json.dumps(labels))
-    return folder
-
-
-def lay_out(example, samples, folder):
-    shutil.copytree(samples, folder, dirs_exist_ok=True)
-    for name in set(re.findall(r"[\w.-]+\.onnx", example.given + example.code)):
-        if not (folder / name).exists():
-            shutil.copy(
-                folder / ("classifier.onnx" if "-cls" in name else "model.onnx"), folder / name
-            )
+    return make_samples(tmp_path_factory.mktemp("samples"))
 
 
 def execute(command, folder):

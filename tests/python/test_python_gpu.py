@@ -12,6 +12,7 @@ import pytest
 
 import tiercel
 from fixed_models import colour_model, doubling_model
+from manual import make_samples, run_python_left_out
 from places import ROOT
 from sources import on_gpu
 
@@ -251,3 +252,10 @@ def test_arrays_that_cannot_be_used_in_place_are_refused(library, pipeline):
     with pytest.raises(ValueError, match="out must be an array on the device"):
         tiercel.Preprocessor(8, device="cuda").run([frame])
     assert pipeline.run(frame).top
+
+
+@pytest.mark.usefixtures("in_scratch_folder")
+def test_the_manuals_examples(tmp_path_factory):
+    start(Torch)
+    page = next(ROOT.glob("docs/python.md"), ROOT / "share/doc/tiercel/docs/python.md")
+    run_python_left_out(page, make_samples(tmp_path_factory.mktemp("samples")))

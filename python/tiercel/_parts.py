@@ -1,0 +1,222 @@
+"""A folder of Parquet files, each of which holds all the frames of some sources or does not exist.
+
+Later releases must read what this writes. docs/ray.md describes the format: columns and keys may be
+added, and any other change takes a new FORMAT.
+"""
+
+import hashlib
+import json
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.fs
+import pyarrow.parquet as pq
+
+from ._errors import DeviceError, FormatError, LimitError, OutOfMemoryError, UnsupportedError
+from ._pipeline import Pipeline
+from ._result import Result
+from ._structs import PathLike
+
+FORMAT = 1
+_FOOTER_KEY = b"tiercel"
+_PREFIX = "part-"
+_UNFINISHED_PREFIX = ".unfinished-"  # readers of datasets pass over names that start with a dot
+_ROWS_IN_GROUP = 1024
+_MOST_ATTEMPTS = 6  # Ray would go on for ever with a file that kills each worker that reads it
+
+_CLASS = [("class", pa.int32()), ("name", pa.string()), ("score", pa.float32())]
+_TOP = pa.list_(pa.struct(_CLASS))
+_POINTS = pa.list_(pa.list_(pa.float32()))
+_OBJECT = [
+    *_CLASS,
+    ("box", pa.list_(pa.float32())),
+    ("model", pa.int32()),
+    ("track", pa.int64()),
+    ("mask", pa.list_(pa.uint32())),
+    ("keypoints", _POINTS),
+    ("corners", _POINTS),
+    ("top", _TOP),
+]
+_CHILDREN = pa.list_(pa.struct([*_OBJECT, ("parent", pa.int32())]))
+SCHEMA = pa.schema(
+    [
+        ("source", pa.string()),
+        ("frame", pa.int64()),
+        ("time", pa.float64()),
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("objects", pa.list_(pa.struct([*_OBJECT, ("children", _CHILDREN)]))),
+        ("top", _TOP),
+        ("truncated", pa.bool_()),
+        ("error", pa.string()),
+    ]
+)
+
+
+def key_of(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Part:
+    """What a file's footer says."""
+
+    name: str
+    settings: dict[str, Any]
+    sources: list[str]  # their keys
+    frames: int
+    failed: int  # of the sources
+
+
+class Folder:
+    def __init__(self, place: PathLike, filesystem: Any = None) -> None:
+        self.path = os.fspath(place)
+        if filesystem is None and "://" in self.path:
+            filesystem, self.path = pyarrow.fs.FileSystem.from_uri(self.path)
+        elif filesystem is None:
+            filesystem, self.path = pyarrow.fs.LocalFileSystem(), os.path.abspath(self.path)
+        self.filesystem = filesystem
+
+    def locate(self, name: str) -> str:
+        return posixpath.join(self.path, name)
+
+    def _names(self, prefix: str) -> list[str]:
+        files = self.filesystem.get_file_info(pyarrow.fs.FileSelector(self.path))
+        return [file.base_name for file in files if file.base_name.startswith(prefix)]
+
+    def create(self) -> None:
+        self.filesystem.create_dir(self.path)
+
+    def has(self, name: str) -> bool:
+        return bool(self.filesystem.get_file_info(self.locate(name)).is_file)
+
+    def delete(self, name: str) -> None:
+        self.filesystem.delete_file(self.locate(name))
+
+    def delete_unfinished(self) -> None:
+        for name in self._names(_UNFINISHED_PREFIX):
+            self.delete(name)
+
+    def read(self, name: str) -> Part:
+        path = self.locate(name)
+        try:
+            with self.filesystem.open_input_file(path) as file:
+                footer = json.loads((pq.read_metadata(file).metadata or {})[_FOOTER_KEY])
+            if footer["format"] > FORMAT:
+                raise UnsupportedError(f"{path} has format {footer['format']}; use a newer Tiercel")
+            return Part(name, *(footer[key] for key in ("settings", "sources", "frames", "failed")))
+        except (KeyError, TypeError, ValueError):
+            raise FormatError(f"{path} is damaged or not Tiercel's; remove it") from None
+
+    def parts(self) -> list[Part]:
+        with ThreadPoolExecutor(16) as pool:  # on a network, each footer is a round trip
+            return list(pool.map(self.read, self._names(_PREFIX)))
+
+    def begin_attempt(self, name: str) -> str | None:
+        """The name to write under. Each attempt that died has left its own behind."""
+        for attempt in range(_MOST_ATTEMPTS):
+            unfinished = f"{_UNFINISHED_PREFIX}{attempt}-{name}"
+            if not self.has(unfinished):
+                # An object store shows nothing of a file until it is closed.
+                self.filesystem.open_output_stream(self.locate(unfinished)).close()
+                return unfinished
+        return None
+
+    def publish(self, unfinished: str, name: str) -> None:
+        if isinstance(self.filesystem, pyarrow.fs.LocalFileSystem):
+            with open(self.locate(unfinished), "rb") as file:
+                os.fsync(file.fileno())  # or a crash could leave the name without the data
+        self.filesystem.move(self.locate(unfinished), self.locate(name))
+
+
+def _flatten(children: list[dict[str, Any]]) -> None:
+    """Crops nest to any depth and columns cannot, so the later generations join the list."""
+    for index, child in enumerate(children):
+        children += [item | {"parent": index} for item in child.pop("children", [])]
+
+
+def _row(result: Result) -> dict[str, Any]:
+    if result.error:
+        row = {"frame": result.frame if result.frame >= 0 else None, "error": str(result.error)}
+    else:
+        row = result.to_dict(compress_masks=False) | {"truncated": result.truncated}
+        for item in row["objects"]:
+            _flatten(item.get("children", []))
+    return row | {"source": os.fsencode(result.source).decode(errors="backslashreplace")}
+
+
+class _PartWriter:
+    def __init__(self, folder: Folder, name: str, sources: Sequence[str]) -> None:
+        self._folder, self._name, self._sources = folder, name, sources
+        unfinished = folder.begin_attempt(name)
+        if not unfinished:
+            raise LimitError(
+                f"{_MOST_ATTEMPTS} workers died in the task that holds {sources[0]}; "
+                "look for the cause in their logs, and run the job again"
+            )
+        self._unfinished = unfinished
+        self._file = pq.ParquetWriter(
+            folder.locate(self._unfinished), SCHEMA, folder.filesystem, compression="zstd"
+        )
+        self._rows: list[dict[str, Any]] = []
+        self._frames, self._ended = 0, 0
+        self._failed: set[int] = set()
+
+    def _flush(self) -> None:
+        if self._rows:
+            self._file.write_table(pa.Table.from_pylist(self._rows, SCHEMA))
+        self._rows = []
+
+    def add(self, result: Result) -> bool:
+        """Whether that was the last result of the last source."""
+        if result.error:
+            self._failed.add(result.source_id)
+        elif not result.event:
+            self._frames += 1
+        if result.error or not result.event:
+            self._rows.append(_row(result))
+        if len(self._rows) == _ROWS_IN_GROUP:
+            self._flush()
+        self._ended += result.event == "ended"
+        return self._ended == len(self._sources)
+
+    def finish(self, settings: Mapping[str, Any]) -> None:
+        footer = {
+            "format": FORMAT,
+            "settings": settings,
+            "sources": [key_of(source) for source in self._sources],
+            "frames": self._frames,
+            "failed": len(self._failed),
+        }
+        self._flush()
+        self._file.add_key_value_metadata({_FOOTER_KEY: json.dumps(footer)})
+        self._file.close()
+        self._folder.publish(self._unfinished, self._name)
+
+
+def write_parts(
+    pipeline: Pipeline,
+    folder: Folder,
+    groups: Sequence[Sequence[str]],
+    source_options: Mapping[str, Any],
+    settings: Mapping[str, Any],
+) -> list[Part]:
+    """A part for each group of sources. Its name follows from them, so a retry does no harm."""
+    names = [f"{_PREFIX}{key_of(chr(0).join(group))}.parquet" for group in groups]
+    writers: dict[int, _PartWriter] = {}
+    with pipeline.stream(keep_going=True, events=True) as stream:
+        for name, group in zip(names, groups):
+            if not folder.has(name):
+                writer = _PartWriter(folder, name, group)
+                writers |= {stream.add(source, **source_options): writer for source in group}
+        for result in stream:
+            if isinstance(result.error, DeviceError | OutOfMemoryError):
+                raise result.error  # no fault of the file's, so it must not count as finished
+            if writers[result.source_id].add(result):
+                writers[result.source_id].finish(settings)
+    return [folder.read(name) for name in names]

@@ -1,0 +1,268 @@
+"""The Ray Data stage on a real cluster of two workers, and the files that it keeps."""
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import tiercel
+from fixed_models import anchors, colour_model, fixed_model, metadata, save_image
+from manual import make_samples, run_python_left_out
+from places import ROOT
+
+# Ray reads these as it is imported. The first keeps the cluster on the loopback address.
+os.environ.update(
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_DATA_DISABLE_PROGRESS_BARS="1",
+    RAY_raylet_start_wait_time_s="300",  # for a busy machine
+    RAY_worker_register_timeout_seconds="300",
+)
+ray = pytest.importorskip("ray")
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+from tiercel._parts import Folder, write_parts  # noqa: E402
+from tiercel.ray import Summary, analyze  # noqa: E402
+
+start_ray = ray.init
+MODEL, CLIP = ROOT / "demo" / "shapes.onnx", ROOT / "demo" / "shapes.mp4"
+FRAMES, LONG_FRAMES = 40, 2000
+PARTS = 7  # five videos, and the images shared between the workers
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+
+
+@pytest.fixture(autouse=True)
+def _no_cluster_with_rays_defaults(monkeypatch):
+    monkeypatch.setattr(ray, "init", lambda: pytest.fail("this test should need no cluster"))
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    with tempfile.TemporaryDirectory() as home:  # a short path, since sockets are made in it
+        # Without this file Ray asks the clouds' metadata services where it is, statistics or not.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        monkeypatch.setenv("HOME", home)
+        # Or each of the cluster's processes would compile all of Ray again.
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        monkeypatch.setattr(sys, "dont_write_bytecode", False)
+        start_ray(
+            "local",
+            num_cpus=2,
+            num_gpus=0,
+            object_store_memory=80 << 20,
+            include_dashboard=False,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=home,
+        )
+        yield
+        ray.shutdown()
+
+
+def write_clip(path, frames=FRAMES):
+    clip = cv2.VideoWriter(path, cv2.VideoWriter_fourcc(*"MJPG"), 25, (64, 48))
+    for index in range(frames):
+        clip.write(np.full((48, 64, 3), index % 256, np.uint8))
+    clip.release()
+    return path
+
+
+def rows_in(folder):
+    return pq.read_table(folder).to_pylist()
+
+
+def frames_in(folder):
+    rows = [row for row in rows_in(folder) if not row["error"]]
+    return sorted((Path(row["source"]).name, row["frame"]) for row in rows)
+
+
+def errors_in(folder):
+    return sorted(Path(row["source"]).name for row in rows_in(folder) if row["error"])
+
+
+def stamps(folder):
+    return {path.name: path.stat().st_mtime_ns for path in Path(folder).iterdir()}
+
+
+def reader_of(path):
+    """The one process under this one that has it open."""
+    import psutil  # Ray brings it
+
+    def has_open(process):
+        with contextlib.suppress(OSError):  # it has just ended, or closed a file
+            files = Path(f"/proc/{process.pid}/fd").iterdir()
+            return Path(path).resolve() in map(Path.readlink, files)
+
+    (reader,) = filter(has_open, psutil.Process().children(recursive=True))
+    return reader
+
+
+def kill_in_mid_file(job, pipe, whole):
+    """One worker gets most of a video through a pipe, and has written rows of it when it is killed.
+
+    Since that one is held up, the other parts show that a second worker is at work.
+    """
+    with open(pipe, "r+b", buffering=0) as feed:
+        os.set_blocking(feed.fileno(), False)
+        left, deadline = Path(whole).read_bytes()[:-100_000], time.monotonic() + 240
+        while not (
+            len(list(Path("out").glob("part-*"))) == PARTS - 1
+            and any(path.stat().st_size > 1000 for path in Path("out").glob(".unfinished-*"))
+        ):
+            assert time.monotonic() < deadline
+            assert not job.done(), job.result()
+            left = left[feed.write(left) or 0 :]
+            time.sleep(0.05)
+        worker = reader_of(pipe)
+        os.replace(whole, pipe)
+        worker.kill()
+
+
+@pytest.mark.usefixtures("cluster")
+def test_a_killed_worker_failed_files_reruns_and_the_manual(tmp_path_factory):
+    """One test, since a cluster takes long to start."""
+    videos = [write_clip(f"{index}.avi") for index in range(3)]
+    images = [save_image(f"{index}.png", (32, 32)) for index in range(5)]
+    Path("damaged.jpg").write_text("no picture")
+    os.mkfifo("long.avi")
+    whole, model = write_clip("whole.avi", LONG_FRAMES), colour_model("m.onnx")
+    sources = ["long.avi", *videos, "late.avi", *images, "damaged.jpg", videos[0]]
+    counts = {"long.avi": LONG_FRAMES} | dict.fromkeys(videos, FRAMES) | dict.fromkeys(images, 1)
+
+    def expected():
+        return sorted((name, frame) for name, count in counts.items() for frame in range(count))
+
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(analyze, sources, "out", model)
+        kill_in_mid_file(job, "long.avi", whole)
+        assert job.result() == Summary(skipped=0, sources=11, failed=2, frames=len(expected()))
+    assert frames_in("out") == expected()
+    assert errors_in("out") == ["damaged.jpg", "late.avi"]
+    before = stamps("out")
+    assert len(before) == PARTS
+
+    counts[write_clip("late.avi")] = FRAMES
+    assert analyze(sources[::-1], "out", model, batch=2) == Summary(11, 0, 0, 0)
+    assert stamps("out") == before
+
+    counts[save_image("new.png", (32, 32))] = 1
+    again = analyze([*sources, "new.png"], "out", model, retry_failed=True, workers=1)
+    assert again == Summary(skipped=7, sources=5, failed=1, frames=FRAMES + 3)
+    assert frames_in("out") == expected()
+    assert errors_in("out") == ["damaged.jpg"]
+    assert len(stamps("out").items() & before.items()) == PARTS - 2
+
+    run_python_left_out(ROOT / "docs" / "ray.md", make_samples(tmp_path_factory.mktemp("samples")))
+    assert frames_in("objects") == [("1.jpg", 0), *(("video.mp4", frame) for frame in range(3))]
+
+
+def write_here(pipeline, groups, folder="out", **source_options):
+    Folder(folder).create()
+    return write_parts(pipeline, Folder(folder), groups, source_options, {})
+
+
+def without_nulls(value):
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def test_rows_hold_the_results_and_a_part_is_written_once():
+    finder = fixed_model("f.onnx", [anchors([((8, 8, 56, 56), 1, 0.75)])], metadata(), (64, 64))
+    crops = [
+        tiercel.Model(path, on_crops=True) for path in (finder, finder, colour_model("c.onnx"))
+    ]
+    pipeline = tiercel.Pipeline([MODEL, *crops], device="cpu", track=True, max_objects=1)
+    (part,) = write_here(pipeline, [[str(CLIP)]], max_frames=1)
+    (result,) = pipeline.stream(CLIP, max_frames=1)
+    record = json.loads(json.dumps(result.to_dict(False), default=np.ndarray.tolist))
+    (item,) = record["objects"]
+    (grandchild,) = item["children"][0].pop("children")
+    item["children"].append(grandchild | {"parent": 0})
+    assert item["mask"] and item["track"] and grandchild["top"]
+    assert without_nulls(rows_in("out")) == [record | {"truncated": result.truncated}]
+    before = stamps("out")
+    assert write_here(pipeline, [[str(CLIP)]], max_frames=1) == [part]
+    assert stamps("out") == before
+
+
+def test_a_task_that_keeps_dying_ends_the_job():
+    pipeline, groups = tiercel.Pipeline(colour_model("m.onnx"), device="cpu"), [["a.mp4"]]
+    for _ in range(6):
+        with pytest.raises(ValueError, match="every"):
+            write_here(pipeline, groups, every=0)
+    with pytest.raises(tiercel.LimitError, match=r"6 workers died .* a\.mp4"):
+        write_here(pipeline, groups)
+    Folder("out").delete_unfinished()
+    assert write_here(pipeline, groups)[0].failed == 1
+
+
+def test_a_name_that_is_not_utf8_gets_its_row():
+    name = save_image(os.fsdecode(b"caf\xe9.png"), (32, 32))
+    write_here(tiercel.Pipeline(colour_model("m.onnx"), device="cpu"), [[name]])
+    assert frames_in("out") == [("caf\\xe9.png", 0)]
+
+
+def write_format_1(model, **changes):
+    """A folder as the first release wrote it. Whatever else changes, this stays as it is."""
+    footer = {
+        "format": 1,
+        "settings": {
+            "models": [{"sha256": sha256(Path(model).read_bytes()).hexdigest(), "confidence": 0.5}],
+            "pipeline": {"track": {"buffer": 9}},
+            "source": {"every": 2},
+        },
+        "sources": [sha256(b"/archive/a.mp4").hexdigest()[:32]],
+        "frames": 1,
+        "failed": 0,
+    }
+    table = pa.table({"source": ["/archive/a.mp4"], "frame": [0]})
+    Path("out").mkdir(exist_ok=True)
+    table = table.replace_schema_metadata({"tiercel": json.dumps(footer | changes)})
+    pq.write_table(table, "out/part-0.parquet")
+
+
+def test_format_1_is_read_and_what_does_not_fit_is_refused():
+    options = {"track": tiercel.Track(buffer=9), "source_options": {"every": 2}, "confidence": 0.5}
+
+    def resume(model=MODEL, **changes):
+        return analyze(["/archive/a.mp4"], "out", model, **options | changes)
+
+    write_format_1(MODEL, later_key=True)
+    assert resume() == Summary(skipped=1, sources=0, failed=0, frames=0)
+    for changes in ({"confidence": 0.6}, {"source_options": {}}, {"model": colour_model("m.onnx")}):
+        with pytest.raises(ValueError, match="other settings"):
+            resume(**changes)
+    write_format_1(MODEL, format=2)
+    with pytest.raises(tiercel.UnsupportedError, match="format 2; use a newer"):
+        resume()
+    Path("out/part-0.parquet").write_text("cut short")
+    with pytest.raises(tiercel.FormatError, match=r"part-0\.parquet is damaged"):
+        resume()
+
+
+@pytest.mark.parametrize(
+    ("sources", "model", "options", "message"),
+    [
+        ("folder", MODEL, {}, "list of files"),
+        (["rtsp://127.0.0.1/door"], MODEL, {}, "not streams"),
+        (["a.mp4"], "missing.onnx", {}, r"missing\.onnx"),
+        (["a.mp4"], MODEL, {"conf": 0.5}, "no option 'conf'"),
+        (["a.mp4"], MODEL, {"workers": 0}, "at least 1"),
+        (["a.mp4"], MODEL, {"device": "cuda:1"}, "Ray hands out"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(sources, model, options, message):
+    with pytest.raises((TypeError, tiercel.Error), match=message):
+        analyze(sources, "out", model, **options)
+    assert not Path("out").exists()
