@@ -15,7 +15,7 @@ python = PATH="$(abspath $(VENV))/bin:$(abspath build/mediamtx)/bin:$$PATH" pyth
 export VENV
 
 .NOTPARALLEL:
-.PHONY: all demo test test-sanitized lint cross format baseline install bundle gpu-tests clean
+.PHONY: all demo test test-sanitized lint cross format baseline install bundle gpu-tests wheel clean
 
 all:
 	@scripts/setup.sh build
@@ -62,6 +62,10 @@ bundle gpu-tests:
 	@$(call compile,bundle,$(nvcc) -DTIERCEL_FFMPEG=$(abspath $(FFMPEG)) \
 		-DTIERCEL_TESTS=$(if $(filter gpu-tests,$@),ON,OFF))
 	@scripts/pack.sh $@ build/bundle build/tiercel-$@.tar.xz
+
+wheel: bundle
+	@scripts/setup.sh wheel
+	@scripts/wheel.sh build/tiercel-bundle.tar.xz build/wheel
 
 clean:
 	rm -rf build

@@ -4,7 +4,6 @@ The work that writes an array is held back by a kernel that sleeps, so whatever 
 reads the old contents.
 """
 
-import gc
 import weakref
 
 import numpy as np
@@ -154,7 +153,6 @@ def test_an_array_is_kept_while_it_is_read_also_without_its_ticket(pipeline):
     alive = weakref.ref(frame)
     pipeline.submit(frame)
     del frame
-    gc.collect()
     assert alive() is not None
     assert library.is_busy()
     for _ in range(2):

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Makes a wheel of a bundle, for every Python from 3.10 on and any host with a glibc as new as ours.
+#
+# usage: wheel.sh BUNDLE FOLDER
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+bundle=${1:?usage: wheel.sh BUNDLE FOLDER} folder=${2:?usage: wheel.sh BUNDLE FOLDER}
+PATH=$(realpath "${VENV:-build/venv}")/bin:$PWD/build/patchelf/bin:$PATH
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+
+tar -C "$stage" -xf "$bundle"
+CMAKE_ARGS=-DTIERCEL_INSTALLED=$stage/tiercel \
+    pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$stage" .
+# The bundle's other libraries stay out. auditwheel adds the same ones under names of their own, so
+# that they never stand in for the copies that PyTorch or OpenCV bring.
+auditwheel repair --wheel-dir "$folder" "$stage"/*.whl
