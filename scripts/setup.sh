@@ -3,7 +3,7 @@
 #
 # usage: setup.sh [--system] JOB...
 #
-# A job is build, demo, test, shells, lint, cross, bundle or cuda. --system keeps to apt's packages.
+# A job is build, demo, test, shells, lint, cross, bundle, wheel or cuda. --system keeps to apt's packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -17,6 +17,7 @@ declare -A system_packages=(
     [lint]="clang-format-14 clang-tidy-14 shellcheck git python3-venv"
     [bundle]="dpkg-dev nasm xz-utils zlib1g-dev libdav1d-dev libopenh264-dev libcmocka-dev"
     [cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross python3"
+    [wheel]="patchelf python3-venv"
     [cuda]="python3-venv"
 )
 
@@ -54,12 +55,15 @@ install_python_packages() {
     cp "$requirements" "$venv"
 }
 
+install_from_conda_forge() {
+    [[ ! -x build/$1/bin/$1 ]] && command -v micromamba >/dev/null || return 0
+    echo "Installing into build/$1: $1"
+    micromamba create --quiet --yes --prefix "$PWD/build/$1" --channel conda-forge "$1"
+}
+
 # No distribution packages the server of the RTSP tests. Without it they are skipped.
 install_rtsp_server() {
-    command -v mediamtx >/dev/null || [[ -x build/mediamtx/bin/mediamtx ]] && return
-    command -v micromamba >/dev/null || return 0
-    echo "Installing into build/mediamtx: mediamtx"
-    micromamba create --quiet --yes --prefix "$PWD/build/mediamtx" --channel conda-forge mediamtx
+    command -v mediamtx >/dev/null || install_from_conda_forge mediamtx
 }
 
 # ONNX Runtime's library is the user's, and is found at run time. A build can do without it.
@@ -86,7 +90,8 @@ install_system_packages $wanted
 [[ $system_only ]] && exit 0
 
 for job; do
-    if [[ $job == test || $job == lint ]]; then install_python_packages "$job"; fi
+    if [[ $job =~ ^(test|lint|wheel)$ ]]; then install_python_packages "$job"; fi
     if [[ $job == build ]]; then install_onnxruntime_headers; fi
     if [[ $job == test ]]; then install_rtsp_server; fi
+    if [[ $job == wheel ]]; then install_from_conda_forge patchelf; fi # Debian 12's is too old
 done
