@@ -39,7 +39,7 @@ typedef struct tiercel_batch {
     int32_t rows;
     const void *const *inputs;
     void *const *outputs;
-    void *stream; /* a cudaStream_t or CUstream of the GPU's primary context; unused on the CPU */
+    void *stream; /* a cudaStream_t or CUstream of the engine's context; unused on the CPU */
 } tiercel_batch;
 
 #define TIERCEL_BATCH(...) ((tiercel_batch){.struct_size = sizeof(tiercel_batch), __VA_ARGS__})

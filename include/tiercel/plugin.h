@@ -12,7 +12,8 @@ extern "C" {
 typedef struct tiercel_plugin_request {
     size_t struct_size;
     const char *path;
-    const tiercel_device_info *device; /* a GPU is current on the calling thread */
+    const tiercel_device_info *device;
+    void *context; /* a GPU's CUcontext, which is current in this call and in `run` */
     tiercel_precision precision;
     int32_t batch;         /* the most rows that will be wanted at once */
     int32_t width, height; /* for sides of an image that the file leaves open; 0: your choice */

@@ -51,7 +51,8 @@ void build(Plan &plan, const tiercel_plugin_request &request) {
 }
 
 std::string key_of(const tiercel_plugin_request &request) {
-    std::string key = identity_of(request.path) + std::to_string(request.device->ordinal);
+    std::string key =
+        identity_of(request.path) + std::to_string(reinterpret_cast<uintptr_t>(request.context));
     if (!is_onnx(request.path))
         return key;
     for (const int32_t part :

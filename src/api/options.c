@@ -222,8 +222,7 @@ tiercel_status tc_configure(tc_pipeline_config *config, const tiercel_pipeline_o
     model_set *set = tc_calloc(1, sizeof *set);
     if (!set)
         return tc_out_of_memory(error);
-    atomic_init(&set->shared.references, 1);
-    set->shared.destroy = destroy_set;
+    tc_shared_init(&set->shared, destroy_set);
     *config = (tc_pipeline_config){.models = &set->shared};
     const tiercel_status status = read_options(config, set, &ours, error);
     if (status != TIERCEL_OK)

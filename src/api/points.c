@@ -18,15 +18,13 @@ struct tiercel_point_finder {
 
 static tiercel_status start(tiercel_point_finder *finder,
                             const tiercel_point_finder_options *options, tiercel_error *error) {
-    tc_pipeline_config config = {.analyzer.notifier = {options->notice, options->notice_user}};
+    const tc_notifier notifier = {options->notice, options->notice_user};
+    tc_device *device;
     TC_TRY(tc_check_range("threads", options->threads, 0, TC_MAX_THREADS, error));
-    if (options->device && strchr(options->device, ','))
-        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "a point finder takes one device, not %s",
-                       options->device);
-    TC_TRY(tc_open_devices(&config, options->device, options->threads, error));
+    TC_TRY(tc_open_device(&device, options->device, options->threads, notifier, error));
     finder->corners.kind = finder->flow.kind = TC_MEMORY_PINNED;
-    TC_TRY(tc_point_station_open(&finder->station, config.devices[0], error));
-    return tc_frame_pool_open(&finder->pool, config.devices[0], error);
+    TC_TRY(tc_point_station_open(&finder->station, device, error));
+    return tc_frame_pool_open(&finder->pool, device, error);
 }
 
 tiercel_status tiercel_point_finder_open(tiercel_point_finder **finder,

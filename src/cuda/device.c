@@ -130,7 +130,8 @@ static tiercel_status choose_context(tc_cuda_device *cuda, tiercel_error *error)
         return tc_fail(error, TIERCEL_ERROR_DEVICE,
                        "cannot use libcuda.so.1; reinstall the driver");
     cuda->encode_tensor_map = dlsym(cuda->driver, "cuTensorMapEncodeTiled");
-    if (has_own_context(device))
+    device->callers_context = has_own_context(device);
+    if (device->callers_context)
         *(void **)&cuda->set_context = dlsym(cuda->driver, "cuCtxSetCurrent");
     else
         TC_TRY(tc_cuda_enter(device, error));

@@ -89,6 +89,7 @@ struct tc_device {
     size_t memory_bytes;
     double peak_bytes_per_second, peak_flops; /* from its clocks; FP16 on tensor cores */
     void *context;                            /* its CUcontext */
+    bool callers_context;                     /* which is then not the primary one */
 };
 
 /* Each owner closes the device, and it is the last who ends it. */

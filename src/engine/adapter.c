@@ -104,10 +104,11 @@ static void release(void *user) {
 
 static tiercel_status check_devices(const tc_device *wanted, const tc_device *given,
                                     tiercel_error *error) {
-    if (!given->is_gpu || (wanted->is_gpu && wanted->ordinal == given->ordinal))
+    if (!given->is_gpu || wanted->context == given->context)
         return TIERCEL_OK;
     return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
-                   "the model's engine runs on cuda:%d, so give the pipeline that device alone",
+                   "the model's engine runs on cuda:%d, so give the pipeline that device alone, "
+                   "and open both in one CUDA context",
                    given->ordinal);
 }
 

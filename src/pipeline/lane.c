@@ -168,6 +168,7 @@ static bool await_batch(tc_lane *lane) {
 
 static void *run_batcher(void *argument) {
     tc_lane *lane = argument;
+    tc_callback_depth = 1; /* the caller's engines run here */
     tiercel_pipeline *pipeline = lane->pipeline;
     pthread_mutex_lock(&pipeline->lock);
     while (await_batch(lane)) {
@@ -282,6 +283,7 @@ static void deliver_slot(tc_lane *lane, tc_slot *slot, tc_job_queue *requested) 
 
 static void *run_collector(void *argument) {
     tc_lane *lane = argument;
+    tc_callback_depth = 1; /* and here, for crops and for a batch that is redone */
     pthread_mutex_t *lock = &lane->pipeline->lock;
     pthread_mutex_lock(lock);
     while (lane->collected < lane->launched || !lane->batcher_ended) {

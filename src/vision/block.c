@@ -26,6 +26,17 @@ void tc_block_free(tc_block *block, tc_device *device) {
     *block = (tc_block){0};
 }
 
+tiercel_status tc_upload(tc_device *device, void *to, const void *from, size_t bytes,
+                         tiercel_error *error) {
+    tc_queue *queue;
+    TC_TRY(device->ops->queue_create(device, &queue, error));
+    tiercel_status status = tc_copy_bytes(device, queue, to, from, bytes, error);
+    if (status == TIERCEL_OK)
+        status = device->ops->queue_finish(device, queue, error);
+    device->ops->queue_destroy(device, queue);
+    return status;
+}
+
 void *tc_carve(tc_carver *carver, size_t count, size_t size) {
     void *array = carver->base ? carver->base + carver->bytes : NULL;
     size_t bytes;

@@ -16,6 +16,10 @@ tiercel_status tc_block_reserve(tc_block *block, tc_device *device, tc_memory_ki
                                 size_t bytes, tiercel_error *error);
 void tc_block_free(tc_block *block, tc_device *device);
 
+/* Copies host memory to the device on a queue of its own, and waits for that. */
+tiercel_status tc_upload(tc_device *device, void *to, const void *from, size_t bytes,
+                         tiercel_error *error);
+
 /* Lays arrays out one after another. With no base it only measures; SIZE_MAX means too much. */
 typedef struct tc_carver {
     char *base;

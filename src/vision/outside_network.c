@@ -6,6 +6,7 @@
 #include "device/transform.h"
 #include "engine/adapter.h"
 #include "engine/named.h"
+#include "vision/block.h"
 #include "vision/outside.h"
 
 enum {
@@ -161,9 +162,7 @@ static tiercel_status upload_jobs(outside_network *network, tiercel_error *error
             .orientation = 1};
         jobs[i].warp = (tc_warp_job){picture, whole, whole, 0};
     }
-    tiercel_status status = tc_copy_bytes(device, NULL, network->jobs, jobs, bytes, error);
-    if (status == TIERCEL_OK)
-        status = device->ops->queue_finish(device, NULL, error);
+    const tiercel_status status = tc_upload(device, network->jobs, jobs, bytes, error);
     tc_free(jobs);
     return status;
 }

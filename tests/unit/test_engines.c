@@ -24,6 +24,7 @@ typedef struct spotter {
     tiercel_type type;
     bool planar, fixed_batch;
     int32_t batch;
+    tiercel_pipeline *to_close; /* from inside the function */
     atomic_int failures_wanted, odd_batches, releases;
 } spotter;
 
@@ -50,6 +51,8 @@ static tiercel_status read_level(const spotter *self, const tiercel_batch *batch
 
 static tiercel_status spot(void *user, const tiercel_batch *batch, tiercel_error *error) {
     spotter *self = user;
+    if (self->to_close && tiercel_pipeline_close(self->to_close) != TIERCEL_ERROR_STATE)
+        return tc_fail(error, TIERCEL_ERROR_LIMIT, "closing was not refused");
     if (self->failures_wanted && self->failures_wanted--)
         return tc_fail(error, TIERCEL_ERROR_NUMERIC, "as wished");
     self->odd_batches +=
@@ -168,7 +171,7 @@ static void an_engine_on_the_cpu_serves_a_gpu_but_not_the_reverse(void **state) 
     assert_int_equal(on_gpu.releases, 1);
 }
 
-static void a_failed_batch_leaves_the_pipeline_usable(void **state) {
+static void a_function_that_fails_or_misbehaves_leaves_the_pipeline_usable(void **state) {
     spotter self = {device_of(state), .batch = 4, .failures_wanted = 1};
     tiercel_pipeline *pipeline = NULL;
     tiercel_error error;
@@ -177,6 +180,7 @@ static void a_failed_batch_leaves_the_pipeline_usable(void **state) {
     assert_int_equal(tiercel_ticket_wait(ticket, TIERCEL_WAIT, &error), TIERCEL_ERROR_NUMERIC);
     assert_string_equal(error.message, "frame 0: the engine failed: as wished");
     tiercel_ticket_release(ticket);
+    self.to_close = pipeline;
     check_answer(request(pipeline, 1), 1);
     tiercel_pipeline_close(pipeline);
 }
@@ -197,7 +201,7 @@ static void engines_that_are_no_model_are_refused(void **state) {
         {image, "{\"task\": \"segment\"}", "prototypes", 0},
         {image, NULL, "its input is 64x32", 96},
     };
-    tiercel_model *model;
+    tiercel_model *model = NULL;
     tiercel_error error;
     for (size_t i = 0; i < TC_COUNT_OF(cases); i++) {
         spotter self = {device_of(state), .batch = 1};
@@ -219,7 +223,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         ON_BOTH(every_kind_of_input_and_batch_gives_each_frame_its_result),
         ON_CUDA(an_engine_on_the_cpu_serves_a_gpu_but_not_the_reverse),
-        ON_BOTH(a_failed_batch_leaves_the_pipeline_usable),
+        ON_BOTH(a_function_that_fails_or_misbehaves_leaves_the_pipeline_usable),
         ON_CPU(engines_that_are_no_model_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

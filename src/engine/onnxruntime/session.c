@@ -107,6 +107,9 @@ static tiercel_status add_cuda(const session *self, OrtSessionOptions *options,
     const OrtApi *api = self->ort.api;
     OrtCUDAProviderOptionsV2 *cuda;
     TC_TRY(require_cuda(api, error));
+    if (self->device->callers_context)
+        return tc_fail(error, TIERCEL_ERROR_UNSUPPORTED,
+                       "ONNX Runtime works only in a GPU's primary context");
     TC_ORT_TRY(CreateCUDAProviderOptions(&cuda));
     const tiercel_status status = set_up_cuda(self, options, cuda, precision, error);
     api->ReleaseCUDAProviderOptions(cuda);
