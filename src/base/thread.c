@@ -3,7 +3,21 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/bell.h"
 #include "base/thread.h"
+
+enum {
+    LOCK_TRIES = 256,
+};
+
+void tc_lock_eagerly(pthread_mutex_t *lock) {
+    for (int i = 0; i < LOCK_TRIES; i++) {
+        if (pthread_mutex_trylock(lock) == 0)
+            return;
+        tc_relax();
+    }
+    pthread_mutex_lock(lock);
+}
 
 void tc_cond_init(pthread_cond_t *cond) {
     pthread_condattr_t attributes;

@@ -11,6 +11,9 @@
 tiercel_status tc_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                                void *argument, tiercel_error *error);
 
+/* For a lock that is held for less time than falling asleep takes, and that crowds come for. */
+void tc_lock_eagerly(pthread_mutex_t *lock);
+
 /* For tc_cond_wait_until, whose deadline is on tc_now's clock. */
 void tc_cond_init(pthread_cond_t *cond);
 

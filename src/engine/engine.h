@@ -23,6 +23,7 @@ struct tiercel_engine {
     bool fixed_batch; /* then only an adapter may run it */
     bool adapts;      /* it is an adapter, whose errors need no second look */
     bool owns_device;
+    bool any_thread; /* `run` is ours and only enqueues, so a caller of a batcher may do it */
     pthread_mutex_t lock;
     tc_event *idle; /* follows the latest batch, whichever stream had it */
 };

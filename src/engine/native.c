@@ -90,6 +90,7 @@ static tiercel_status load(tiercel_engine *engine, tc_plan *plan, tiercel_error 
     native->plan = plan;
     engine->user = native;
     engine->release = release;
+    engine->any_thread = engine->device->is_gpu;
     return engine->device->network->open(engine->device, &native->network, plan, engine->info.batch,
                                          error);
 }

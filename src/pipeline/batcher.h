@@ -76,7 +76,7 @@ struct tiercel_batcher {
     tc_tray trays[TC_TRAYS];
     tc_row_ticket *first_queued, *last_queued;
     int32_t in_flight;
-    bool stopped;
+    bool stopped, caller_launches;
     tiercel_batcher_stats stats;
 };
 
@@ -102,6 +102,14 @@ void tc_batcher_lock(tiercel_batcher *batcher);
  * whether the room bell must ring.
  */
 bool tc_batcher_recycle(tiercel_batcher *batcher, tc_tray *tray);
+
+/*
+ * Waking the launcher takes longer than a small model does, so the caller that completes a batch
+ * starts it, if the device is idle and the engine allows. The first is called with the lock, and if
+ * it gives true, the second follows without it.
+ */
+bool tc_batcher_take_idle(tiercel_batcher *batcher, tc_tray *tray);
+void tc_batcher_launch_taken(tiercel_batcher *batcher, tc_tray *tray);
 
 /* The two threads. */
 void *tc_batcher_launch(void *argument);

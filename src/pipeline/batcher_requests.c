@@ -1,22 +1,19 @@
 /* The callers' side of a batcher: getting room in a tray, and handing it over or back. */
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/thread.h"
 #include "math/scalar.h"
 #include "pipeline/batcher.h"
 
 enum {
-    LOCK_TRIES = 256,
     OUTPUT_ALIGNMENT = 16,
 };
 
-/* It is held for less time than falling asleep takes, and a batch's callers all come at once. */
 void tc_batcher_lock(tiercel_batcher *batcher) {
-    for (int32_t i = 0; i < LOCK_TRIES && batcher->polling.seconds > 0.0; i++) {
-        if (pthread_mutex_trylock(&batcher->lock) == 0)
-            return;
-        tc_relax();
-    }
-    pthread_mutex_lock(&batcher->lock);
+    if (batcher->polling.seconds > 0.0)
+        tc_lock_eagerly(&batcher->lock);
+    else
+        pthread_mutex_lock(&batcher->lock);
 }
 
 static void destroy_ticket(tc_shared *shared) {
@@ -184,8 +181,11 @@ tiercel_status tc_batcher_submit(tc_row_ticket *ticket, tiercel_error *error) {
     if (first)
         tray->due = due;
     const bool last = !tray->filling && (tray->full || !batcher->in_flight);
+    const bool launches = last && tc_batcher_take_idle(batcher, tray);
     pthread_mutex_unlock(&batcher->lock);
-    if (first || last)
+    if (launches)
+        tc_batcher_launch_taken(batcher, tray);
+    else if (first || last)
         tc_bell_ring(&batcher->launcher_bell);
     return TIERCEL_OK;
 }

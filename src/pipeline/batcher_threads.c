@@ -14,7 +14,7 @@ enum {
 
 /* When the tray's submitted rows should leave, as things stand. */
 static double departure(const tiercel_batcher *batcher, const tc_tray *tray) {
-    if (!tray->submitted || tray->running_count)
+    if (!tray->submitted || tray->running_count || batcher->caller_launches)
         return INFINITY;
     if (batcher->stopped || (!tray->filling && (tray->full || !batcher->in_flight)))
         return 0.0;
@@ -47,11 +47,19 @@ static void take_submitted(tiercel_batcher *batcher, tc_tray *tray) {
     batcher->in_flight++;
 }
 
-static bool is_drained(const tiercel_batcher *batcher) {
+static bool has_submitted(const tiercel_batcher *batcher) {
     for (size_t i = 0; i < TC_TRAYS; i++)
         if (batcher->trays[i].submitted)
-            return false;
-    return batcher->stopped;
+            return true;
+    return false;
+}
+
+static bool launcher_is_needed(const tiercel_batcher *batcher) {
+    return batcher->stopped || has_submitted(batcher);
+}
+
+static bool is_drained(const tiercel_batcher *batcher) {
+    return batcher->stopped && !batcher->caller_launches && !has_submitted(batcher);
 }
 
 /* Gives NULL once the batcher has stopped and all that was submitted has left. */
@@ -110,18 +118,40 @@ static tiercel_status enqueue(const tiercel_batcher *batcher, const tc_tray *tra
     return batcher->device->ops->event_record(batcher->device, tray->done, tray->queue, error);
 }
 
+/* One thread at a time. */
+static void launch(tiercel_batcher *batcher, tc_tray *tray) {
+    if (batcher->polling.seconds > 0.0) /* it wakes up while the run is enqueued */
+        tc_bell_ring(&batcher->collector_bell);
+    tray->outcome.status = enqueue(batcher, tray, &tray->outcome);
+    batcher->flights[atomic_load(&batcher->launched) % TC_TRAYS] = tray;
+    atomic_fetch_add(&batcher->launched, 1);
+    tc_bell_ring(&batcher->collector_bell);
+}
+
+bool tc_batcher_take_idle(tiercel_batcher *batcher, tc_tray *tray) {
+    double next;
+    if (batcher->in_flight || !batcher->engine->any_thread ||
+        choose_tray(batcher, tc_now(), &next) != tray)
+        return false;
+    take_submitted(batcher, tray);
+    return batcher->caller_launches = true;
+}
+
+void tc_batcher_launch_taken(tiercel_batcher *batcher, tc_tray *tray) {
+    launch(batcher, tray);
+    tc_batcher_lock(batcher);
+    batcher->caller_launches = false;
+    const bool needed = launcher_is_needed(batcher);
+    pthread_mutex_unlock(&batcher->lock);
+    if (needed)
+        tc_bell_ring(&batcher->launcher_bell);
+}
+
 void *tc_batcher_launch(void *argument) {
     tiercel_batcher *batcher = argument;
     tc_callback_depth = 1; /* all of the caller's code that runs on this thread is a callback */
-    unsigned long long launched = 0;
-    for (tc_tray *tray; (tray = await_tray(batcher));) {
-        if (batcher->polling.seconds > 0.0) /* it wakes up while the run is enqueued */
-            tc_bell_ring(&batcher->collector_bell);
-        tray->outcome.status = enqueue(batcher, tray, &tray->outcome);
-        batcher->flights[launched % TC_TRAYS] = tray;
-        atomic_store(&batcher->launched, ++launched);
-        tc_bell_ring(&batcher->collector_bell);
-    }
+    for (tc_tray *tray; (tray = await_tray(batcher));)
+        launch(batcher, tray);
     atomic_store(&batcher->launcher_ended, true);
     tc_bell_ring(&batcher->collector_bell);
     return NULL;
@@ -177,10 +207,11 @@ static void collect(tiercel_batcher *batcher, tc_tray *tray) {
     }
     tray->running_count = 0;
     batcher->in_flight--;
-    const bool admitted = tc_batcher_recycle(batcher, tray);
+    const bool admitted = tc_batcher_recycle(batcher, tray), needed = launcher_is_needed(batcher);
     pthread_mutex_unlock(&batcher->lock);
     tc_bell_ring(&tray->answered);
-    tc_bell_ring(&batcher->launcher_bell);
+    if (needed)
+        tc_bell_ring(&batcher->launcher_bell);
     if (admitted)
         tc_bell_ring(&batcher->room_bell);
     tc_shared_release(&engine->shared);

@@ -35,8 +35,8 @@ void tc_job_free(tc_job *job) {
         return;
     tc_job_release_frame(job);
     if (job->ticket)
-        tc_frame_ticket_answer(job->ticket, NULL,
-                               &(tiercel_error){TIERCEL_ERROR_STATE, "the pipeline was closed"});
+        tc_bell_ring(tc_frame_ticket_answer(
+            job->ticket, NULL, &(tiercel_error){TIERCEL_ERROR_STATE, "the pipeline was closed"}));
     tc_shared_release(job->models);
     tc_free(job->findings);
     tc_free(job->pixels);
@@ -45,10 +45,15 @@ void tc_job_free(tc_job *job) {
     tc_free(job);
 }
 
-void tc_job_answer(tc_job *job) {
-    tc_frame_ticket *ticket = job->ticket;
-    job->ticket = NULL;
-    tc_frame_ticket_answer(ticket, &job->result, job->error.status ? &job->error : NULL);
+void tc_job_answer_all(tc_job_queue *queue) {
+    for (tc_job *job; (job = tc_job_pop(queue));) {
+        tc_frame_ticket *ticket = job->ticket;
+        job->ticket = NULL;
+        tc_bell *bell =
+            tc_frame_ticket_answer(ticket, &job->result, job->error.status ? &job->error : NULL);
+        if (!queue->first || queue->first->ticket->ticket.bell != bell)
+            tc_bell_ring(bell);
+    }
 }
 
 void tc_job_push(tc_job_queue *queue, tc_job *job) {

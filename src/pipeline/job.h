@@ -34,8 +34,8 @@ tc_job *tc_job_create(const char *name);
 void tc_job_release_frame(tc_job *job);
 void tc_job_free(tc_job *job);
 
-/* Gives a job that is done to its ticket. */
-void tc_job_answer(tc_job *job);
+/* Gives jobs that are done to their tickets. */
+void tc_job_answer_all(tc_job_queue *queue);
 
 void tc_job_push(tc_job_queue *queue, tc_job *job);
 tc_job *tc_job_pop(tc_job_queue *queue);

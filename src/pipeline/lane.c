@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/trace.h"
 #include "pipeline/state.h"
+#include "pipeline/ticket.h"
 #include "pipeline/turning.h"
 
 int32_t tc_slot_count(const tc_device *device) {
@@ -69,10 +70,12 @@ static tc_feed *next_feed(const tc_lane *lane) {
     return feed->lane == lane && feed->waiting.count && feed->waiting.first->ticket ? feed : NULL;
 }
 
-/* The batcher is woken only when its decision can change, which is about twice a batch. */
-void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
+static bool is_idle(const tc_lane *lane) {
+    return lane->taken == lane->collected;
+}
+
+static void queue_job(tc_feed *feed, tc_job *job, double patience) {
     tc_lane *lane = feed->lane;
-    const bool was_full = is_full(lane);
     job->feed = feed;
     job->queued_at = tc_now();
     job->due = job->queued_at + (lane->device->is_gpu ? patience : 0.0);
@@ -83,7 +86,14 @@ void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
     lane->load += job->share;
     lane->queued_frames += job->frame != NULL;
     lane->pipeline->unanswered += job != feed->end;
-    if (job->due < lane->due || was_full != is_full(lane) ||
+}
+
+/* The batcher is woken only when its decision can change, which is about once a batch. */
+void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
+    tc_lane *lane = feed->lane;
+    const bool was_full = is_full(lane);
+    queue_job(feed, job, patience);
+    if ((job->due < lane->due && is_idle(lane)) || was_full != is_full(lane) ||
         (job->ticket && is_backed_up(lane->pipeline)))
         pthread_cond_signal(&lane->batcher_wake);
     lane->due = fmin(lane->due, job->due);
@@ -131,6 +141,7 @@ static void fill_slot(tc_lane *lane, tc_slot *slot) {
     slot->load = 0;
     slot->frame_count = 0;
     slot->error = lane->failure;
+    lane->bell = tc_next_batch_bell();
     for (tc_feed *feed; (feed = next_feed(lane)) && fits(lane, slot, feed->waiting.first);)
         take_job(lane, slot, feed);
     lane->due = INFINITY;
@@ -151,7 +162,7 @@ static bool await_batch(tc_lane *lane) {
         double deadline = INFINITY;
         if (is_backed_up(pipeline) && !next_feed(lane))
             account = &pipeline->stats.output_wait_seconds;
-        else if (in_flight == (uint64_t)lane->slot_count)
+        else if (in_flight == (uint64_t)lane->slot_count || lane->launched < lane->taken)
             account = &pipeline->stats.device_wait_seconds;
         else if (is_full(lane) || (!in_flight && lane->due <= now))
             return true;
@@ -166,27 +177,54 @@ static bool await_batch(tc_lane *lane) {
     return false;
 }
 
+/*
+ * Entered and left with the lock, by one thread at a time. Two batches side by side end together.
+ * If they are requests, no third can form until their threads are back, and the device would wait:
+ * so those take turns, and one runs while the other's threads wake.
+ */
+static void launch(tc_lane *lane) {
+    tiercel_pipeline *pipeline = lane->pipeline;
+    const int32_t index = (int32_t)(lane->taken++ % (uint64_t)lane->slot_count);
+    tc_slot *slot = &lane->slots[index];
+    fill_slot(lane, slot);
+    const bool follows =
+        lane->taken - lane->collected == 2 && slot->jobs.first && slot->jobs.first->ticket;
+    pthread_mutex_unlock(&pipeline->lock);
+    if (follows && lane->analyzer)
+        tc_analyzer_follow(lane->analyzer);
+    tc_trace_begin("launch", slot->frame_count);
+    tc_tracking_enqueue(lane, slot);
+    if (lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK)
+        slot->error.status = tc_analyzer_enqueue(lane->analyzer, index, slot->frames,
+                                                 slot->frame_count, &slot->error);
+    tc_trace_end();
+    pthread_mutex_lock(&pipeline->lock);
+    pipeline->stats.device_wait_seconds += (tc_now() - slot->started) / pipeline->lane_count;
+    lane->launched++;
+    pthread_cond_signal(&lane->collector_wake);
+}
+
+/* A lone frame need not wait for the batcher to wake up. */
+void tc_feed_push_awaited(tc_feed *feed, tc_job *job) {
+    tc_lane *lane = feed->lane;
+    if (!lane->callers_may_launch || !is_idle(lane) || lane->first_ready ||
+        lane->pipeline->closing) {
+        tc_feed_push(feed, job, 0.0);
+        return;
+    }
+    queue_job(feed, job, 0.0);
+    launch(lane);
+    if (lane->first_ready)
+        pthread_cond_signal(&lane->batcher_wake);
+}
+
 static void *run_batcher(void *argument) {
     tc_lane *lane = argument;
     tc_callback_depth = 1; /* the caller's engines run here */
     tiercel_pipeline *pipeline = lane->pipeline;
     pthread_mutex_lock(&pipeline->lock);
-    while (await_batch(lane)) {
-        const int32_t index = (int32_t)(lane->taken++ % (uint64_t)lane->slot_count);
-        tc_slot *slot = &lane->slots[index];
-        fill_slot(lane, slot);
-        pthread_mutex_unlock(&pipeline->lock);
-        tc_trace_begin("launch", slot->frame_count);
-        tc_tracking_enqueue(lane, slot);
-        if (lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK)
-            slot->error.status = tc_analyzer_enqueue(lane->analyzer, index, slot->frames,
-                                                     slot->frame_count, &slot->error);
-        tc_trace_end();
-        pthread_mutex_lock(&pipeline->lock);
-        pipeline->stats.device_wait_seconds += (tc_now() - slot->started) / pipeline->lane_count;
-        lane->launched++;
-        pthread_cond_signal(&lane->collector_wake);
-    }
+    while (await_batch(lane))
+        launch(lane);
     lane->batcher_ended = true;
     pthread_cond_signal(&lane->collector_wake);
     pthread_mutex_unlock(&pipeline->lock);
@@ -277,7 +315,9 @@ static void deliver_slot(tc_lane *lane, tc_slot *slot, tc_job_queue *requested) 
     while (slot->jobs.first)
         deliver(pipeline, tc_job_pop(&slot->jobs), requested);
     lane->collected++;
-    pthread_cond_signal(&lane->batcher_wake);
+    if (lane->first_ready || is_backed_up(pipeline) ||
+        lane->wait_account != &pipeline->stats.input_wait_seconds)
+        pthread_cond_signal(&lane->batcher_wake);
     tc_pipeline_wake_receivers(pipeline);
 }
 
@@ -286,7 +326,7 @@ static void *run_collector(void *argument) {
     tc_callback_depth = 1; /* and here, for crops and for a batch that is redone */
     pthread_mutex_t *lock = &lane->pipeline->lock;
     pthread_mutex_lock(lock);
-    while (lane->collected < lane->launched || !lane->batcher_ended) {
+    while (lane->collected < lane->taken || !lane->batcher_ended) {
         if (lane->collected == lane->launched) {
             pthread_cond_wait(&lane->collector_wake, lock);
             continue;
@@ -298,8 +338,7 @@ static void *run_collector(void *argument) {
         tc_job_queue requested = {0};
         deliver_slot(lane, &lane->slots[index], &requested);
         pthread_mutex_unlock(lock); /* the threads that wake up come straight back for it */
-        while (requested.first)
-            tc_job_answer(tc_job_pop(&requested));
+        tc_job_answer_all(&requested);
         pthread_mutex_lock(lock);
     }
     pthread_mutex_unlock(lock);
@@ -321,6 +360,10 @@ static int32_t frames_without_models(const tc_device *device, int32_t batch) {
 
 tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_error *error) {
     lane->due = INFINITY;
+    lane->bell = tc_next_batch_bell();
+    lane->callers_may_launch = lane->device->is_gpu;
+    for (int32_t i = 0; i < options.model_count; i++)
+        lane->callers_may_launch &= !options.models[i].model->outside;
     options.slots = lane->slot_count = tc_slot_count(lane->device);
     if (options.model_count)
         TC_TRY(tc_analyzer_open(&lane->analyzer, lane->device, &options, error));

@@ -183,7 +183,7 @@ void tc_pipeline_close(tiercel_pipeline *pipeline) {
 
 /* Closing waits for every call between these two. */
 static void enter(tiercel_pipeline *pipeline) {
-    pthread_mutex_lock(&pipeline->lock);
+    tc_lock_eagerly(&pipeline->lock);
     pipeline->callers++;
 }
 
@@ -230,7 +230,7 @@ static tiercel_status import(tc_lane *lane, const tiercel_frame *given, tc_job *
 
 /* The copy runs without the lock, so that many threads upload at once. */
 static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
-                             tc_frame_ticket *ticket, tiercel_error *error) {
+                             tc_frame_ticket *ticket, bool may_wait, tiercel_error *error) {
     tc_feed *feed = &pipeline->submitted;
     tc_job *job;
     pipeline->uploading++;
@@ -239,13 +239,19 @@ static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *fr
     tc_trace_begin("submit", 1);
     const tiercel_status status = import(feed->lane, frame, &job, error);
     tc_trace_end();
-    pthread_mutex_lock(&pipeline->lock);
+    tc_lock_eagerly(&pipeline->lock);
     pipeline->uploading--;
     if (status == TIERCEL_OK) {
         job->read_seconds = tc_now() - start;
         job->result.frame = pipeline->submitted_count++;
-        job->ticket = ticket ? (tc_frame_ticket *)tc_shared_retain(&ticket->ticket.shared) : NULL;
-        tc_feed_push(feed, job, 0.0);
+        if (ticket) {
+            job->ticket = (tc_frame_ticket *)tc_shared_retain(&ticket->ticket.shared);
+            ticket->ticket.bell = feed->lane->bell;
+        }
+        if (ticket && may_wait)
+            tc_feed_push_awaited(feed, job);
+        else
+            tc_feed_push(feed, job, 0.0);
     } else {
         pthread_cond_broadcast(&feed->room);
         tc_pipeline_wake_receivers(pipeline);
@@ -258,7 +264,7 @@ tiercel_status tc_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_fram
     enter(pipeline);
     tiercel_status status = await_room(pipeline, tc_deadline_after(timeout), error);
     if (status == TIERCEL_OK)
-        status = submit(pipeline, frame, ticket, error);
+        status = submit(pipeline, frame, ticket, timeout < 0.0, error);
     leave(pipeline);
     return status;
 }

@@ -62,6 +62,8 @@ typedef struct tc_lane {
     double due;                        /* the earliest of theirs */
     tc_slot slots[TC_MAX_SLOTS];
     uint64_t taken, launched, collected; /* batches; each uses slot `count % slot_count` */
+    struct tc_bell *bell;                /* for the tickets of the next one */
+    bool callers_may_launch; /* launching only enqueues, and runs none of the caller's code */
     int64_t queued_frames;
     double *wait_account, waiting_since; /* the counter that the sleeping batcher will add to */
     tc_findings *findings;
@@ -125,6 +127,8 @@ tiercel_status tc_lane_keep(const tc_lane *lane, tc_job *job, tiercel_error *err
 void tc_pipeline_wake_receivers(tiercel_pipeline *pipeline);
 bool tc_feed_has_room(const tc_feed *feed, int32_t reserved);
 void tc_feed_push(tc_feed *feed, tc_job *job, double patience);
+/* For a job whose thread is going to wait for it. May give up the lock for a while. */
+void tc_feed_push_awaited(tc_feed *feed, tc_job *job);
 tc_job *tc_feed_drop_oldest(tc_feed *feed);
 void tc_feed_stop(tc_feed *feed);
 void tc_feed_unlink(tc_feed *feed);

@@ -59,16 +59,22 @@ tc_frame_ticket *tc_frame_ticket_create(void) {
     tc_shared_init(&made->ticket.shared, destroy_frame_ticket);
     atomic_init(&made->ticket.state, TC_TICKET_SUBMITTED);
     made->ticket.forks = tc_fork_count();
-    made->ticket.bell = &made->bell;
     return made;
 }
 
-void tc_frame_ticket_answer(tc_frame_ticket *ticket, const tiercel_result *result,
-                            const tiercel_error *failure) {
+tc_bell *tc_next_batch_bell(void) {
+    static tc_bell bells[256];
+    static atomic_uint taken;
+    return &bells[atomic_fetch_add(&taken, 1) % TC_COUNT_OF(bells)];
+}
+
+tc_bell *tc_frame_ticket_answer(tc_frame_ticket *ticket, const tiercel_result *result,
+                                const tiercel_error *failure) {
+    tc_bell *bell = ticket->ticket.bell;
     ticket->result = result;
     if (failure)
         ticket->ticket.answer = *failure;
     atomic_store(&ticket->ticket.state, TC_TICKET_ANSWERED);
-    tc_bell_ring(&ticket->bell);
     tc_shared_release(&ticket->ticket.shared);
+    return bell;
 }

@@ -33,16 +33,22 @@ struct tiercel_ticket {
 
 typedef struct tc_frame_ticket {
     tiercel_ticket ticket;
-    tc_bell bell;
     const tiercel_result *result; /* that of its job, which it owns; or NULL */
 } tc_frame_ticket;
 
 /* Gives NULL when out of memory. */
 tc_frame_ticket *tc_frame_ticket_create(void);
 
-/* Hands over the result or the failure, and drops the pipeline's reference. */
-void tc_frame_ticket_answer(tc_frame_ticket *ticket, const tiercel_result *result,
-                            const tiercel_error *failure);
+/*
+ * A bell for the tickets of one batch, so that one system call wakes all of its threads. Bells are
+ * handed out in turn and live for ever, as a ticket may.
+ */
+tc_bell *tc_next_batch_bell(void);
+
+/* Hands over the result or the failure, drops the pipeline's reference, and gives the bell to ring.
+ */
+tc_bell *tc_frame_ticket_answer(tc_frame_ticket *ticket, const tiercel_result *result,
+                                const tiercel_error *failure);
 
 /* Waits on `bell` until the ticket's state is `state` or later. Gives false after the deadline. */
 bool tc_ticket_await(tiercel_ticket *ticket, tc_ticket_state state, tc_bell *bell, double deadline);

@@ -155,6 +155,16 @@ tiercel_status tc_analyzer_enqueue(tc_analyzer *analyzer, int32_t slot, tc_frame
     return tc_round_start(round, error);
 }
 
+void tc_analyzer_follow(tc_analyzer *analyzer) {
+    const tc_group *group = &analyzer->groups[0];
+    pthread_mutex_lock(group->lock);
+    for (int32_t i = 0; i < group->runner_count; i++) {
+        tc_runner *runner = group->runners[i];
+        runner->next_lane = (runner->next_lane + runner->lane_count - 1) % runner->lane_count;
+    }
+    pthread_mutex_unlock(group->lock);
+}
+
 static tiercel_status read_frames(tc_analyzer *analyzer, const tc_round *round,
                                   tc_findings *findings, tiercel_error *error) {
     for (int32_t i = 0; i < round->subject_count; i++) {

@@ -79,6 +79,9 @@ int32_t tc_analyzer_max_frames(const tc_analyzer *analyzer);
 tiercel_status tc_analyzer_enqueue(tc_analyzer *analyzer, int32_t slot, tc_frame *const *frames,
                                    int32_t count, tiercel_error *error);
 
+/* Makes the next batch start when the last has ended, rather than beside it. */
+void tc_analyzer_follow(tc_analyzer *analyzer);
+
 /* Sleeps until the slot's batch has ended, and fills one tc_findings for each of its frames. */
 tiercel_status tc_analyzer_collect(tc_analyzer *analyzer, int32_t slot, tc_findings *findings,
                                    tiercel_error *error);

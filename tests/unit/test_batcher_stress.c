@@ -153,6 +153,7 @@ static void stress(tc_device *device, int threads, double spin) {
     static caller callers[MOST_THREADS];
     echo echoes[2] = {{device, .mark = 1}, {device, .mark = 2}};
     tiercel_engine *engines[2] = {open_echo(&echoes[0], BATCH), open_echo(&echoes[1], BATCH)};
+    engines[1]->any_thread = true; /* as ours are on a GPU */
     crowd all = {.batcher = open_batcher(engines[0], spin)};
     tiercel_error error;
     start_callers(callers, threads, &all, call);
