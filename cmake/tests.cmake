@@ -23,6 +23,8 @@ foreach(program ${programs})
   endif()
 endforeach()
 
+include(cmake/faults.cmake)
+
 # The batcher's stress test once more, with the batcher's own files under ThreadSanitizer.
 if(NOT TIERCEL_SANITIZE AND NOT TIERCEL_RELOCATABLE AND NOT CMAKE_CROSSCOMPILING)
   include(CheckCSourceRuns)

@@ -7,79 +7,21 @@
 #include <unistd.h>
 
 #include "output/image_file.h"
+#include "support/protobuf.h"
 
-/* A protocol buffer message. Every length here fits in two bytes. */
-typedef struct message {
-    uint8_t bytes[512];
-    size_t size;
-} message;
-
-static void add_number(message *to, int field, uint8_t value) {
-    to->bytes[to->size++] = (uint8_t)(field << 3);
-    to->bytes[to->size++] = value;
-}
-
-static void add_bytes(message *to, int field, const void *bytes, size_t size) {
-    to->bytes[to->size++] = (uint8_t)(field << 3 | 2);
-    to->bytes[to->size++] = (uint8_t)(size | 0x80);
-    to->bytes[to->size++] = (uint8_t)(size >> 7);
-    memcpy(to->bytes + to->size, bytes, size);
-    to->size += size;
-}
-
-static void add_text(message *to, int field, const char *text) {
-    add_bytes(to, field, text, strlen(text));
-}
-
-static void add_message(message *to, int field, const message *inner) {
-    add_bytes(to, field, inner->bytes, inner->size);
-}
-
-static void add_node(message *graph, const char *operator, const char * input, const char *output) {
-    message node = {0};
-    add_text(&node, 1, input);
-    add_text(&node, 2, output);
-    add_text(&node, 4, operator);
-    add_message(graph, 1, &node);
-}
-
-static void add_value(message *graph, int field, const char *name, const uint8_t *dims) {
-    message shape = {0}, tensor = {0}, type = {0}, value = {0};
-    for (; *dims; dims++) {
-        message dim = {0};
-        add_number(&dim, 1, *dims);
-        add_message(&shape, 1, &dim);
-    }
-    add_number(&tensor, 1, 1);
-    add_message(&tensor, 2, &shape);
-    add_message(&type, 1, &tensor);
-    add_text(&value, 1, name);
-    add_message(&value, 2, &type);
-    add_message(graph, field, &value);
-}
-
-static message colour_model(void) {
-    message graph = {0}, opset = {0}, names = {0}, model = {0};
+void write_colour_model(const char *path) {
+    message graph = {0};
     add_node(&graph, "GlobalAveragePool", "images", "mean");
     add_node(&graph, "Flatten", "mean", "logits");
-    add_value(&graph, 11, "images", (const uint8_t[]){1, 3, 8, 8, 0});
-    add_value(&graph, 12, "logits", (const uint8_t[]){1, 3, 0});
-    add_number(&opset, 2, 13);
-    add_text(&names, 1, "names");
-    add_text(&names, 2, "['red', 'green', 'blue']");
-    add_number(&model, 1, 8);
-    add_message(&model, 7, &graph);
-    add_message(&model, 8, &opset);
-    add_message(&model, 14, &names);
-    return model;
+    add_value(&graph, GRAPH_INPUT, "images", (const int32_t[]){1, 3, 8, 8, 0});
+    add_value(&graph, GRAPH_OUTPUT, "logits", (const int32_t[]){1, 3, 0});
+    write_onnx(path, &graph, (const char *const[]){"names", "['red', 'green', 'blue']", NULL});
 }
 
 tiercel_model *open_colour_model(void) {
-    const message bytes = colour_model();
     char path[] = "/tmp/tiercel-XXXXXX";
-    const int file = mkstemp(path);
-    assert_int_equal(write(file, bytes.bytes, bytes.size), bytes.size);
-    close(file);
+    close(mkstemp(path));
+    write_colour_model(path);
     tiercel_model *model;
     tiercel_error error;
     assert_ok(tiercel_model_open(&model, path, NULL, &error));

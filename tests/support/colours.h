@@ -12,6 +12,7 @@ typedef struct colour_frame {
     tiercel_frame frame;
 } colour_frame;
 
+void write_colour_model(const char *path);
 tiercel_model *open_colour_model(void);
 
 /* Writes a temporary picture and gives its path. */

@@ -1,0 +1,208 @@
+/* Whatever fails, each frame that was accepted gets one answer, and each source one end. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "faults/fixtures.h"
+#include "faults/scenarios.h"
+
+enum {
+    MOST_MODELS = 3,
+};
+
+typedef struct session {
+    outcome *run;
+    tiercel_model_use uses[MOST_MODELS];
+    size_t model_count;
+    tiercel_pipeline *pipeline;
+    tiercel_writer *writer; /* of each frame's result, or NULL */
+    int32_t accepted, answered, open_sources;
+    atomic_int released;
+} session;
+
+/* Rounding may differ with the batch that a frame falls into, so this counts what was found. */
+static void digest_result(outcome *run, const tiercel_result *result) {
+    size_t facts[] = {(size_t)result->source_id,
+                      (size_t)result->frame,
+                      result->object_count,
+                      result->top_count,
+                      result->pixels != NULL,
+                      result->points ? result->points->count : 0,
+                      0};
+    for (size_t i = 0; i < result->object_count; i++) {
+        const tiercel_object *object = &result->objects[i];
+        facts[6] += (object->mask.run_count > 1) + 8 * (size_t)object->track +
+                    64 * object->top_count + 512 * object->child_count;
+    }
+    add_to_digest(run, facts, sizeof facts);
+}
+
+static bool add_model(session *s, const char *path, tiercel_model_use use) {
+    if (!succeeds(s->run, tiercel_model_open(&use.model, path, NULL, &s->run->error)))
+        return false;
+    s->uses[s->model_count++] = use;
+    return true;
+}
+
+static bool open_pipeline(session *s, tiercel_pipeline_options options) {
+    options.models = s->uses;
+    options.model_count = s->model_count;
+    options.device = s->run->device;
+    options.threads = 1;
+    options.precision = pretends_gpu ? TIERCEL_PRECISION_FP32 : TIERCEL_PRECISION_FP16;
+    options.events = true;
+    return succeeds(s->run, tiercel_pipeline_open(&s->pipeline, &options, &s->run->error));
+}
+
+static void count_release(void *user) {
+    ((session *)user)->released++;
+}
+
+static tiercel_frame frame_of(session *s, double angle) {
+    tiercel_frame frame = noise_frame();
+    frame.angle = angle;
+    frame.release = count_release;
+    frame.user = s;
+    return frame;
+}
+
+static void submit(session *s, double angle) {
+    const tiercel_frame frame = frame_of(s, angle);
+    s->accepted += succeeds(
+        s->run, tiercel_pipeline_submit(s->pipeline, &frame, TIERCEL_WAIT, &s->run->error));
+}
+
+static void request(session *s) {
+    const tiercel_frame frame = frame_of(s, 0);
+    tiercel_ticket *ticket;
+    if (!succeeds(s->run, tiercel_pipeline_request(s->pipeline, &frame, &ticket, TIERCEL_WAIT,
+                                                   &s->run->error)))
+        return;
+    if (succeeds(s->run, tiercel_ticket_wait(ticket, TIERCEL_WAIT, &s->run->error)))
+        digest_result(s->run, tiercel_ticket_result(ticket));
+    s->accepted++;
+    s->answered++;
+    tiercel_ticket_release(ticket);
+}
+
+static void add_source(session *s, const char *path, tiercel_source_options options) {
+    s->open_sources += succeeds(
+        s->run, tiercel_pipeline_add_source(s->pipeline, path, &options, NULL, &s->run->error));
+}
+
+static void receive_all(session *s) {
+    tiercel_pipeline_finish(s->pipeline);
+    for (const tiercel_result *result;; tiercel_result_release(result)) {
+        const tiercel_status status =
+            tiercel_pipeline_receive(s->pipeline, &result, TIERCEL_WAIT, &s->run->error);
+        if (succeeds(s->run, status) && !result->event) {
+            digest_result(s->run, result);
+            if (s->writer)
+                succeeds(s->run, tiercel_writer_write(s->writer, result, &s->run->error));
+        }
+        if (!result)
+            return;
+        s->answered += result->source_id == 0;
+        s->open_sources -= result->event == TIERCEL_EVENT_ENDED;
+    }
+}
+
+static void conclude(session *s) {
+    if (s->pipeline)
+        receive_all(s);
+    tiercel_pipeline_close(s->pipeline);
+    for (size_t i = 0; i < s->model_count; i++)
+        tiercel_model_close(s->uses[i].model);
+    if (s->answered != s->accepted || s->released != s->accepted || s->open_sources)
+        s->run->breach = "a frame or a source was not answered exactly once";
+}
+
+void slice_frames(outcome *run) {
+    session s = {.run = run};
+    if (add_model(&s, "fixed.onnx",
+                  TIERCEL_MODEL_USE(.classes = (int32_t[]){0}, .class_count = 1)) &&
+        add_model(&s, "dynamic.onnx", TIERCEL_MODEL_USE(.slice_width = 48, .slice_height = 24)) &&
+        open_pipeline(&s, TIERCEL_PIPELINE_OPTIONS(.batch = 2, .keep_pixels = true))) {
+        submit(&s, 30);
+        request(&s);
+    }
+    conclude(&s);
+}
+
+void track_frames(outcome *run) {
+    session s = {.run = run};
+    const tiercel_track_options track = TIERCEL_TRACK_OPTIONS(.compensate = true);
+    const tiercel_point_options points =
+        TIERCEL_POINT_OPTIONS(.corners = &TIERCEL_CORNER_OPTIONS(.max_corners = 8));
+    if (add_model(&s, "fixed.onnx", TIERCEL_MODEL_USE()) &&
+        add_model(&s, "fixed.onnx", TIERCEL_MODEL_USE(.on_crops = true)) &&
+        add_model(&s, "colours.onnx", TIERCEL_MODEL_USE(.on_crops = true)) &&
+        open_pipeline(&s,
+                      TIERCEL_PIPELINE_OPTIONS(.batch = 1, .track = &track, .points = &points))) {
+        submit(&s, 0);
+        submit(&s, 0);
+    }
+    conclude(&s);
+}
+
+static bool open_for_sources(session *s) {
+    return add_model(s, "colours.onnx", TIERCEL_MODEL_USE()) &&
+           open_pipeline(s, TIERCEL_PIPELINE_OPTIONS(.batch = 1));
+}
+
+/* Gives the end to read from. */
+static int fill_pipe(char *path, size_t size) {
+    static const char video[] = "YUV4MPEG2 W2 H2 F25:1 C420\nFRAME\nabcdefFRAME\nghijkl";
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(write(ends[1], video, sizeof video - 1), sizeof video - 1);
+    close(ends[1]);
+    snprintf(path, size, "/proc/self/fd/%d", ends[0]);
+    return ends[0];
+}
+
+void read_sources(outcome *run) {
+    session s = {.run = run};
+    char path[32];
+    const int piped = fill_pipe(path, sizeof path);
+    if (open_for_sources(&s)) {
+        add_source(
+            &s, "clip.mp4",
+            TIERCEL_SOURCE_OPTIONS(.name = "clip", .loops = 2, .decoders = 2, .software = true));
+        add_source(&s, "list.txt",
+                   TIERCEL_SOURCE_OPTIONS(.software = true, .decoders = 1,
+                                          .classes = (const char *[]){"red"}, .class_count = 1));
+        add_source(&s, path, TIERCEL_SOURCE_OPTIONS(.software = true));
+    }
+    conclude(&s);
+    close(piped);
+}
+
+void decode_video(outcome *run) {
+    session s = {.run = run};
+    if (open_for_sources(&s))
+        add_source(&s, "clip.mp4", TIERCEL_SOURCE_OPTIONS());
+    conclude(&s);
+}
+
+void tune_model(outcome *run) {
+    session s = {.run = run};
+    if (add_model(&s, "fixed.onnx", TIERCEL_MODEL_USE()) &&
+        open_pipeline(&s, TIERCEL_PIPELINE_OPTIONS(.batch = 1)))
+        submit(&s, 0);
+    conclude(&s);
+}
+
+void draw_frames(outcome *run) {
+    session s = {.run = run};
+    const tiercel_writer_options drawing =
+        TIERCEL_WRITER_OPTIONS(.format = TIERCEL_OUTPUT_DRAWING, .path = "drawn.jpg");
+    if (add_model(&s, "fixed.onnx", TIERCEL_MODEL_USE()) &&
+        open_pipeline(
+            &s, TIERCEL_PIPELINE_OPTIONS(.batch = 1, .keep_frames = true, .keep_objects = true)) &&
+        succeeds(run, tiercel_writer_open(&s.writer, &drawing, &run->error)))
+        add_source(&s, "folder/a.jpg", TIERCEL_SOURCE_OPTIONS());
+    conclude(&s);
+    succeeds(run, tiercel_writer_close(s.writer, &run->error));
+}

@@ -1,0 +1,29 @@
+"""Host allocations fail in turn while each kind of head is compiled; see tests/faults."""
+
+import subprocess
+
+import onnx
+import pytest
+
+from fixed_models import metadata
+from places import BUILD
+from test_network_heads import CLASSES, end_to_end, export, oriented, pose, segment
+
+NAMES = [f"class {number}" for number in range(CLASSES)]
+HEADS = {
+    segment: metadata("segment", NAMES),
+    pose: metadata("pose", NAMES, kpt_shape=[2, 3]),
+    oriented: metadata("obb", NAMES),
+    end_to_end: metadata("detect", NAMES, end2end=True, description="Ultralytics YOLO26n"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("head", HEADS)
+def test_compiling_a_head_survives_every_failed_allocation(head, tmp_path):
+    path = export(head, tmp_path, 32, 32)
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in HEADS[head].items()})
+    onnx.save(model, path)
+    done = subprocess.run([BUILD / "test_faults", "models", path], capture_output=True, text=True)
+    assert done.returncode == 0 and " faults at " in done.stdout, done.stderr[-2000:]
