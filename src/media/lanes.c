@@ -19,6 +19,7 @@ typedef struct lane {
     pthread_t thread;
     tc_decoder *decoder;
     tc_chunk chunk;
+    bool has_decoded;
     bool undrained; /* the decoder may be holding frames back */
     /* The rest is under the lock. */
     pthread_cond_t has_room;
@@ -37,6 +38,8 @@ struct tc_lanes {
     int32_t useful_depth; /* a lane gains nothing by being more than a part ahead */
     const lane *awaited;  /* by the reader */
     const lane *splitting;
+    int32_t joined; /* lanes that have been let in */
+    bool joining;   /* the last of them is still making its decoder */
     bool long_part; /* the lane that is splitting decodes before it has read all of its part */
     bool stopped, input_ended;
     tiercel_error input_failure;
@@ -61,9 +64,40 @@ static tiercel_status push(lane *self, decoded item) {
     return stopped ? TIERCEL_END : TIERCEL_OK;
 }
 
+/*
+ * Making a hardware decoder takes as long as decoding a part, and the driver makes one at a time.
+ * If all lanes took a part at once, each part would wait for that. So they join one by one, and
+ * only when the reader has run dry.
+ */
+static void call_next_lane(tc_lanes *all) {
+    if (all->joining || all->joined == all->count)
+        return;
+    all->joining = true;
+    pthread_cond_signal(&all->lanes[all->joined++].has_room);
+}
+
+static void await_call(lane *self) {
+    tc_lanes *all = self->all;
+    pthread_mutex_lock(&all->lock);
+    while (self >= all->lanes + all->joined && !all->stopped)
+        pthread_cond_wait(&self->has_room, &all->lock);
+    pthread_mutex_unlock(&all->lock);
+}
+
+static void finish_joining(lane *self) {
+    tc_lanes *all = self->all;
+    self->has_decoded = true;
+    pthread_mutex_lock(&all->lock);
+    all->joining = false;
+    pthread_cond_signal(&all->progress);
+    pthread_mutex_unlock(&all->lock);
+}
+
 static tiercel_status decode(lane *self, AVPacket *packet, tiercel_error *error) {
     const tc_stamp stamp = {.part = self->chunk.part, .pass = self->chunk.pass};
     TC_TRY(tc_decoder_send(self->decoder, packet, stamp, error));
+    if (!self->has_decoded)
+        finish_joining(self);
     self->undrained = packet != NULL;
     decoded item;
     tiercel_status status;
@@ -168,6 +202,7 @@ static void *run_lane(void *argument) {
     lane *self = argument;
     tc_lanes *all = self->all;
     tiercel_error failure;
+    await_call(self);
     if (decode_parts(self, &failure) < 0) {
         pthread_mutex_lock(&all->lock);
         self->failure = failure;
@@ -203,6 +238,8 @@ tiercel_status tc_lanes_open(tc_lanes **opened, tc_splitter *splitter, tc_decodi
         .decoding = decoding,
         .depth = depth,
         .useful_depth = count == 1 ? depth : 1,
+        .joined = 1,
+        .joining = true,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .progress = PTHREAD_COND_INITIALIZER,
         .splitter_free = PTHREAD_COND_INITIALIZER,
@@ -239,6 +276,7 @@ static tiercel_status await_frame(tc_lanes *all, lane **ready, tiercel_error *er
         if (next ? next->failure.status < 0 : all->input_ended)
             return tc_end_or_failure(next ? &next->failure : &all->input_failure, error);
         all->awaited = next;
+        call_next_lane(all);
         pthread_cond_wait(&all->progress, &all->lock);
     }
     return TIERCEL_END;

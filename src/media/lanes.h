@@ -1,6 +1,7 @@
 /*
  * Decodes a file ahead of its reader on one or more threads, each with a decoder of its own. A lane
- * takes the next part when it has finished one, and the frames are read in the parts' order.
+ * takes the next part when it has finished one, and the frames are read in the parts' order. Lanes
+ * that the reader never has to wait for stay idle, without a decoder.
  */
 #ifndef TC_MEDIA_LANES_H
 #define TC_MEDIA_LANES_H
