@@ -14,6 +14,7 @@
 #include "engine/describe.h"
 #include "engine/folders.h"
 #include "engine/onnxruntime/session.h"
+#include "onnx/onnx.h"
 
 #define TENSORRT "tensorrt"
 #define MAX_NAME 32
@@ -119,6 +120,8 @@ static tiercel_status open_made(tiercel_engine **opened, tc_device *device,
 static tiercel_status open_as_it_is(tiercel_engine **opened, tc_device *device,
                                     const tiercel_engine_options *options, bool describe_only,
                                     tiercel_error *error) {
+    if (tc_engine_reads_onnx(options->name, options->path))
+        TC_TRY(tc_onnx_check_weights(options->path, error));
     const tiercel_device_info info = tc_describe_device(device);
     const tiercel_plugin_request request = {
         .struct_size = sizeof request,

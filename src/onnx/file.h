@@ -1,4 +1,4 @@
-/* The files of a model: its own, and those of its external weights. */
+/* From a model's file to its parsed message. */
 #ifndef TC_ONNX_FILE_H
 #define TC_ONNX_FILE_H
 
@@ -11,13 +11,14 @@
 tiercel_status tc_onnx_parse(const TcOnnx__Model **model, tc_heap *heap, const char *path,
                              tiercel_error *error);
 
-/* What a tensor says about its external data, or NULL. */
-const char *tc_onnx_external_field(const TcOnnx__Tensor *tensor, const char *key);
+/* Opens a regular file, without waiting if the path is a pipe. `flags` are added to open's. */
+tiercel_status tc_onnx_open(int *file, size_t *size, const char *path, int flags,
+                            tiercel_error *error);
+tiercel_status tc_onnx_read_bytes(int file, void *bytes, size_t count, size_t offset,
+                                  tiercel_error *error);
 
-/* From a file in the model's folder or below it. `offset` may be NULL. Free also after a failure.
- */
-tiercel_status tc_onnx_read_external(uint8_t **bytes, size_t count, const char *model_path,
-                                     const char *location, const char *offset,
-                                     tiercel_error *error);
+#define tc_onnx_damaged(error, format, ...)                                                        \
+    tc_fail(error, TIERCEL_ERROR_FORMAT, "the model is damaged: " format "; export it again",      \
+            __VA_ARGS__)
 
 #endif

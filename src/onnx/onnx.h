@@ -21,4 +21,7 @@ typedef void tc_bytes_fn(void *user, const uint8_t *bytes, size_t count);
 tiercel_status tc_onnx_stream(const char *path, tc_bytes_fn *take, void *user,
                               tiercel_error *error);
 
+/* For engines that load external weights themselves: refuses those that tc_onnx_read would. */
+tiercel_status tc_onnx_check_weights(const char *path, tiercel_error *error);
+
 #endif

@@ -1,7 +1,7 @@
 #include "onnx/tensor.h"
 
 #include "base/alloc.h"
-#include "onnx/file.h"
+#include "onnx/weights.h"
 
 enum {
     FLOAT = 1,
@@ -93,18 +93,12 @@ static tiercel_status convert(tc_constant *constant, tc_heap *heap, int32_t type
 static tiercel_status read_external(tc_constant *constant, tc_heap *heap,
                                     const TcOnnx__Tensor *tensor, const char *model_path,
                                     tiercel_error *error) {
-    const char *location = tc_onnx_external_field(tensor, "location");
-    if (!location)
-        return tc_onnx_damaged(error, "%s", "external weights name no file");
     const size_t size = element_size(tensor->data_type);
     uint8_t *bytes;
-    tiercel_status status =
-        tc_onnx_read_external(&bytes, (size_t)tc_shape_count(&constant->shape) * size, model_path,
-                              location, tc_onnx_external_field(tensor, "offset"), error);
+    tiercel_status status = tc_onnx_read_external(
+        &bytes, (size_t)tc_shape_count(&constant->shape) * size, tensor, model_path, error);
     if (status == TIERCEL_OK)
         status = convert(constant, heap, tensor->data_type, bytes, size, error);
-    else
-        tc_error_context(error, "weights file %.200s", location);
     tc_free(bytes);
     return status;
 }

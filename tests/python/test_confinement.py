@@ -9,6 +9,7 @@ import struct
 
 import pytest
 
+import fixed_models
 from networks import refusal
 from sources import ffmpeg, make_clip, read
 from test_network_files import save_external
@@ -133,4 +134,6 @@ def test_weights_outside_the_models_folder_are_not_opened(location, tmp_path):
     path.with_name("folder-link").symlink_to(outside.parent)
     with watching(outside) as was_opened:
         assert "outside the model's folder" in refusal(path)
+        other = fixed_models.refusal("inspect", "--engine", "onnxruntime", "-m", path)
+        assert "outside the model's folder" in other
         assert not was_opened()
