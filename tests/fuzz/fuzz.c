@@ -68,6 +68,7 @@ fuzz_fn *start_target(const char *name) {
         {"truncation", fuzz_truncation},
         {"labels", fuzz_labels},
         {"sources", fuzz_sources},
+        {"engine", fuzz_engine},
     };
     for (size_t i = 0; i < TC_COUNT_OF(targets); i++) {
         if (!strcmp(name, targets[i].name)) {

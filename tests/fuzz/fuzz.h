@@ -12,7 +12,7 @@ typedef void fuzz_fn(const uint8_t *bytes, size_t size);
 
 fuzz_fn fuzz_model, fuzz_metadata, fuzz_names;
 fuzz_fn fuzz_exif, fuzz_list, fuzz_bitstream, fuzz_truncation;
-fuzz_fn fuzz_labels, fuzz_sources;
+fuzz_fn fuzz_labels, fuzz_sources, fuzz_engine;
 
 /* Ends the program if there is no such target. Makes a scratch folder the working one. */
 fuzz_fn *start_target(const char *name);

@@ -1,5 +1,8 @@
-/* COCO labels, and the file of --sources. */
+/* COCO labels, the file of --sources, and an engine's metadata. */
+#include <string.h>
+
 #include "../../cli/cli.h"
+#include "base/alloc.h"
 #include "eval/labels.h"
 #include "fuzz/fuzz.h"
 
@@ -44,4 +47,36 @@ void fuzz_sources(const uint8_t *bytes, size_t size) {
         (void)resolve_source_classes(&list, &no_models);
     }
     free_sources(&list);
+}
+
+static tiercel_status never_runs(void *user, const tiercel_batch *batch, tiercel_error *error) {
+    (void)user, (void)batch, (void)error;
+    return TIERCEL_ERROR_STATE;
+}
+
+/* The size chooses the engine's outputs. */
+void fuzz_engine(const uint8_t *bytes, size_t size) {
+    static const tiercel_tensor input = {.rank = 3, .dims = {3, 64, 64}};
+    static const tiercel_tensor outputs[] = {{.rank = 1, .dims = {2}},
+                                             {.rank = 2, .dims = {30, 6}},
+                                             {.rank = 2, .dims = {12, 84}},
+                                             {.rank = 3, .dims = {6, 16, 16}}};
+    char *text = tc_calloc(size + 1, 1);
+    PROMISE(text);
+    const tiercel_engine_options options =
+        TIERCEL_ENGINE_OPTIONS(.device = "cpu", .threads = 1, .run = never_runs,
+                               .metadata = memcpy(text, bytes, size), .inputs = &input,
+                               .input_count = 1, .outputs = outputs + (size % 4 < 3 ? size % 4 : 2),
+                               .output_count = size % 4 < 3 ? 1 : 2);
+    tiercel_error error = {0};
+    tiercel_engine *engine;
+    tiercel_model *model;
+    PROMISE(tiercel_engine_open(&engine, &options, &error) == TIERCEL_OK);
+    if (accepted(tiercel_model_from_engine(&model, engine, NULL, &error), &error)) {
+        const tiercel_model_info *info = tiercel_model_describe(model);
+        PROMISE(info->class_count >= 1 && info->names[info->class_count - 1]);
+    }
+    tiercel_model_close(model);
+    tiercel_engine_close(engine);
+    tc_free(text);
 }

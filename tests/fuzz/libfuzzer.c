@@ -23,7 +23,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigne
     size_t changed = 0;
     if (seed % 8 && target == fuzz_model)
         changed = mutate_model(bytes, size, room, seed);
-    else if (seed % 4 && (target == fuzz_labels || target == fuzz_sources))
+    else if (seed % 4 && (target == fuzz_labels || target == fuzz_sources || target == fuzz_engine))
         changed = mutate_json(bytes, size, room, seed);
     return changed ? changed : LLVMFuzzerMutate(bytes, size, room);
 }

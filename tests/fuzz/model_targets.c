@@ -66,6 +66,15 @@ static void compile_for_tensors(const char *path) {
     tc_graph_free(graph);
 }
 
+static void outline_for_other_engines(const char *path) {
+    tiercel_error error = {0};
+    tc_graph *graph;
+    accepted(tc_onnx_check_weights(path, &error), &error);
+    if (accepted(tc_onnx_read_outline(&graph, path, &error), &error))
+        PROMISE(!tc_graph_ends_in(graph, "Softmax") || tc_graph_count_operators(graph, "Softmax"));
+    tc_graph_free(graph);
+}
+
 static void open_as_a_pipeline_does(const char *path, const tc_model_options *options) {
     tiercel_error error = {0};
     tc_model *model;
@@ -96,6 +105,8 @@ void fuzz_model(const uint8_t *bytes, size_t size) {
         compile_for_tensors(path);
     else
         open_as_a_pipeline_does(path, NULL);
+    if (size % 6 == 4)
+        outline_for_other_engines(path);
 }
 
 /* Gives the model an entry for each line of "key=value". Lines that start with "--" are options. */

@@ -148,8 +148,15 @@ def sources():
     yield json.dumps([entry | counts]).encode()
 
 
+def engine():
+    common = {"names": {"0": "cat", "1": "d\u00f6g"}, "stride": 32, "imgsz": [64, 64]}
+    for task in ("classify", "detect", "segment", "pose", "obb"):
+        more = {"task": task, "kpt_shape": [2, 3], "args": {"nms": task == "detect"}}
+        yield from (json.dumps(common | more).encode() + b" " * padding for padding in range(4))
+
+
 SEEDS = {make.__name__: make for make in (model, metadata, names, exif, bitstream, truncation)}
-SEEDS |= {"list": lists, "labels": labels, "sources": sources}
+SEEDS |= {"list": lists, "labels": labels, "sources": sources, "engine": engine}
 
 
 def write_seeds(target, folder):
