@@ -182,8 +182,8 @@ static tiercel_status send_sheet(tc_part *part, tiercel_error *error) {
     *part->staged.use = (tc_store_use){0};
     for (int32_t i = 0; i < part->pass_count; i++)
         stage_pass(part, &part->planned[i]);
-    return tc_copy_bytes(part->runner->device, part->queue, part->memory.data, part->pinned.data,
-                         part->sheet_bytes, error);
+    return tc_copy_bytes(part->runner->device, part->lane->queue, part->memory.data,
+                         part->pinned.data, part->sheet_bytes, error);
 }
 
 static tiercel_status await_frames(const tc_part *part, const tc_subject *subjects, int32_t count,
@@ -193,42 +193,50 @@ static tiercel_status await_frames(const tc_part *part, const tc_subject *subjec
     for (int32_t i = 0; i < count; i++) {
         tc_event *ready = subjects[i].frame->ready;
         if (ready && ready != last)
-            TC_TRY(device->ops->queue_wait(device, part->queue, ready, error));
+            TC_TRY(device->ops->queue_wait(device, part->lane->queue, ready, error));
         last = ready;
     }
     return TIERCEL_OK;
 }
 
-static tiercel_status enqueue_sizes(tc_part *part, tc_lane *lane, tiercel_error *error) {
-    for (int32_t size = 0, first = 0; first < part->pass_count; size++) {
-        const tc_pass_list list = {size,
-                                   count_of_size(part, size),
-                                   part->sheet.jobs + first,
-                                   part->sheet.passes + first,
-                                   part->sheet.key_counts + first,
-                                   part->reports + first,
-                                   &part->store};
-        if (list.count > 0)
-            TC_TRY(tc_runner_enqueue(part->runner, lane, &list, error));
-        first += list.count;
-    }
-    return TIERCEL_OK;
+static tc_pass_list list_of_size(const tc_part *part, int32_t size) {
+    int32_t first = 0;
+    for (int32_t i = 0; i < part->pass_count; i++)
+        first += part->planned[i].size < size;
+    return (tc_pass_list){size,
+                          count_of_size(part, size),
+                          part->sheet.jobs + first,
+                          part->sheet.passes + first,
+                          part->sheet.key_counts + first,
+                          part->reports + first,
+                          &part->store,
+                          size == part->lane->size};
 }
 
-tiercel_status tc_part_enqueue(tc_part *part, const tc_subject *subjects, int32_t count,
-                               tiercel_error *error) {
-    part->queue = NULL;
+tiercel_status tc_part_begin(tc_part *part, const tc_subject *subjects, int32_t count,
+                             tiercel_error *error) {
+    part->lane = NULL;
     TC_TRY(plan_passes(part, subjects, count, error));
     if (part->pass_count == 0)
         return TIERCEL_OK;
     const int32_t commonest = order_by_size(part);
-    tc_lane *lane;
     TC_TRY(make_room(part, error));
-    TC_TRY(tc_runner_lane(part->runner, commonest, count_of_size(part, commonest), &lane, error));
-    part->queue = lane->queue;
+    TC_TRY(tc_runner_lane(part->runner, commonest, count_of_size(part, commonest), &part->lane,
+                          error));
     TC_TRY(send_sheet(part, error));
     TC_TRY(await_frames(part, subjects, count, error));
-    return enqueue_sizes(part, lane, error);
+    const tc_pass_list list = list_of_size(part, part->lane->size);
+    return list.count > 0 ? tc_runner_begin(part->runner, part->lane, &list, error) : TIERCEL_OK;
+}
+
+tiercel_status tc_part_complete(tc_part *part, tiercel_error *error) {
+    for (int32_t size = 0, done = 0; done < part->pass_count; size++) {
+        const tc_pass_list list = list_of_size(part, size);
+        if (list.count > 0)
+            TC_TRY(tc_runner_enqueue(part->runner, part->lane, &list, error));
+        done += list.count;
+    }
+    return TIERCEL_OK;
 }
 
 bool tc_part_fitted(const tc_part *part, tc_store_use *needed) {

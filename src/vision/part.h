@@ -40,7 +40,7 @@ typedef struct tc_part {
     size_t sheet_bytes;
     tc_pass_report *reports;
     tc_detection_store store;
-    tc_queue *queue; /* that it was last enqueued on; NULL if it had no passes */
+    tc_lane *lane; /* that it was last enqueued on; NULL if it had no passes */
 } tc_part;
 
 void tc_part_free(tc_part *part);
@@ -48,9 +48,14 @@ void tc_part_free(tc_part *part);
 /* How many passes the model makes over a region, or 0 with an error if there are too many. */
 int32_t tc_count_passes(const tc_runner *runner, tc_rect region, tiercel_error *error);
 
-/* Enqueues all but merging and publishing. Earlier work of this part must have ended. */
-tiercel_status tc_part_enqueue(tc_part *part, const tc_subject *subjects, int32_t count,
-                               tiercel_error *error);
+/*
+ * These two enqueue all but merging and publishing. The first gives the device something long to
+ * do, so that one model's start does not wait for all of another's launches. Earlier work of this
+ * part must have ended.
+ */
+tiercel_status tc_part_begin(tc_part *part, const tc_subject *subjects, int32_t count,
+                             tiercel_error *error);
+tiercel_status tc_part_complete(tc_part *part, tiercel_error *error);
 
 /* Once published: false, with what it needed, if the store was too small. */
 bool tc_part_fitted(const tc_part *part, tc_store_use *needed);

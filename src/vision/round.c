@@ -120,9 +120,10 @@ static tiercel_status send_scenes(tc_round *round, tc_queue *queue, tc_merge_job
 static tiercel_status join_parts(tc_round *round, tiercel_error *error) {
     tc_device *device = round->group->device;
     for (int32_t i = 0; round->queue && i < round->group->runner_count; i++) {
-        if (!round->parts[i].queue)
+        if (!round->parts[i].lane)
             continue;
-        TC_TRY(device->ops->event_record(device, round->joined, round->parts[i].queue, error));
+        TC_TRY(
+            device->ops->event_record(device, round->joined, round->parts[i].lane->queue, error));
         TC_TRY(device->ops->queue_wait(device, round->queue, round->joined, error));
     }
     return TIERCEL_OK;
@@ -132,10 +133,11 @@ static tiercel_status enqueue(tc_round *round, tiercel_error *error) {
     const tc_group *group = round->group;
     tc_device *device = group->device;
     for (int32_t i = 0; i < group->runner_count; i++)
-        TC_TRY(tc_part_enqueue(&round->parts[i], round->subjects, round->subject_count, error));
-    tc_queue *queue = round->queue ? round->queue : round->parts[0].queue;
-    if (!queue)
-        queue = group->runners[0]->lanes[0].queue;
+        TC_TRY(tc_part_begin(&round->parts[i], round->subjects, round->subject_count, error));
+    for (int32_t i = 0; i < group->runner_count; i++)
+        TC_TRY(tc_part_complete(&round->parts[i], error));
+    const tc_lane *first = round->parts[0].lane ? round->parts[0].lane : group->runners[0]->lanes;
+    tc_queue *queue = round->queue ? round->queue : first->queue;
     tc_merge_job merge = group->merge;
     TC_TRY(send_scenes(round, queue, &merge, error));
     TC_TRY(join_parts(round, error));

@@ -286,13 +286,27 @@ static tiercel_status enqueue_detector(const tc_runner *runner, const tc_lane *l
     return device->vision->paint(device, lane->queue, &job, error);
 }
 
-static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *lane,
-                                      tc_network *network, const tc_pass_list *list,
-                                      tiercel_error *error) {
+static tiercel_status enqueue_trunk(const tc_runner *runner, const tc_lane *lane,
+                                    tc_network *network, const tc_warp_job *jobs, int32_t count,
+                                    tiercel_error *error) {
     tc_device *device = runner->device;
     const tc_tensor input = tc_network_tensor(network, &network->plan->input);
     const tc_filter filter =
         runner->use.model->fit == TC_FIT_CROP ? TC_FILTER_ANTIALIASED : TC_FILTER_LINEAR;
+    TC_TRY(device->warp->warp(device, lane->queue, jobs, count, filter, &input, error));
+    return runner->sizes.engine.network->run(network, lane->queue, TC_STAGE_TRUNK, count, NULL,
+                                             error);
+}
+
+tiercel_status tc_runner_begin(const tc_runner *runner, const tc_lane *lane,
+                               const tc_pass_list *list, tiercel_error *error) {
+    return enqueue_trunk(runner, lane, lane->network, list->jobs,
+                         tc_min(list->count, lane->network->capacity), error);
+}
+
+static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *lane,
+                                      tc_network *network, const tc_pass_list *list,
+                                      tiercel_error *error) {
     for (int32_t first = 0; first < list->count; first += network->capacity) {
         const tc_pass_list batch = {list->size,
                                     tc_min(list->count - first, network->capacity),
@@ -300,11 +314,10 @@ static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *la
                                     list->passes + first,
                                     list->key_counts + first,
                                     list->reports + first,
-                                    list->store};
-        TC_TRY(device->warp->warp(device, lane->queue, batch.jobs, batch.count, filter, &input,
-                                  error));
-        TC_TRY(runner->sizes.engine.network->run(network, lane->queue, TC_STAGE_TRUNK, batch.count,
-                                                 NULL, error));
+                                    list->store,
+                                    list->begun && first == 0};
+        if (!batch.begun)
+            TC_TRY(enqueue_trunk(runner, lane, network, batch.jobs, batch.count, error));
         TC_TRY(tc_runner_classifies(runner)
                    ? enqueue_classifier(runner, lane->queue, network, &batch, error)
                    : enqueue_detector(runner, lane, network, &batch, error));

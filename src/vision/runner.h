@@ -44,6 +44,7 @@ typedef struct tc_pass_list {
     int32_t *key_counts;
     tc_pass_report *reports;
     const tc_detection_store *store;
+    bool begun; /* by tc_runner_begin */
 } tc_pass_list;
 
 /* Opens the options' model `index` in a zeroed runner. Close it also after a failure. */
@@ -58,6 +59,10 @@ void tc_runner_drain(tc_runner *runner);
 /* Takes the next lane for passes of which `count` have the commonest size. */
 tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count, tc_lane **taken,
                               tiercel_error *error);
+
+/* Enqueues only the first batch's trunk, for a list of the lane's own size. */
+tiercel_status tc_runner_begin(const tc_runner *runner, const tc_lane *lane,
+                               const tc_pass_list *list, tiercel_error *error);
 
 /* Enqueues all from pixels to painted detections, in as many batches as it takes. */
 tiercel_status tc_runner_enqueue(tc_runner *runner, tc_lane *lane, const tc_pass_list *list,
