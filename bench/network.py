@@ -11,6 +11,7 @@ Exports and compilations run in parallel; whatever uses the GPU takes its turn.
 """
 
 import fcntl
+import os
 import subprocess
 import sys
 import time
@@ -18,6 +19,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -28,6 +30,7 @@ from reference import Model
 from tolerance import FP16_EVERY, FP16_MOST
 
 TUNED = ["yolov8n-seg", "yolo11n", "yolo26n", "yolo11m-seg"]
+ONE_TO_ONE = "yolo26n"
 UNTUNED = ["yolov9t", "yolo12n", "yolo11x", "yolov8-odd", "yolo11n@1280"]
 SETS = {
     "required": [
@@ -99,6 +102,11 @@ class Race:
                 "-m", self.export_path(row.model), "--dense", "--batch", row.batch
             )
 
+    def time_unpaired(self, row: Row) -> Figures:
+        """In the peer's plain FP16, which is outside the tolerances for a one-to-one head."""
+        with mock.patch.dict(os.environ, TIERCEL_UNPAIRED="1"):
+            return self.time_ours(row)
+
     def time_photos(self) -> Figures:
         side = self.bench.arguments.size
         words = ["-m", shared_model(PHOTOS_PEER.model), "--size", f"{side}x{side}", "--conf", 0.25]
@@ -155,26 +163,31 @@ class Race:
             for row in rows:
                 if row.model == model:
                     bench.measure(f"ours {row}", self.time_ours, row)
+                if row.model == model == ONE_TO_ONE:
+                    bench.measure(f"unpaired {row}", self.time_unpaired, row)
             if model not in TUNED:
                 bench.measure(f"match {model}", self.match, model)
         for row, process in peers.items():
             bench.measure(f"peer {row}", self.wait, process)
             bench.ratio(f"peer over ours, {row}", "median_ms", f"peer {row}", f"ours {row}")
-        bench.ratio("peer over ours, photos", "median_ms", f"peer {PHOTOS_PEER}", "ours photos")
+        bench.ratio("peer over ours, photos", "steady_ms", f"peer {PHOTOS_PEER}", "ours photos")
 
 
 def print_table(results: dict[str, Figures], rows: list[Row]) -> None:
-    print("| network | batch | ours, ms | peer, ms | peer over ours | the same, of steady rates |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for name, row in [*((str(row), row) for row in rows), ("photos", PHOTOS_PEER)]:
-        ours, peer = results.get(f"ours {name}"), results.get(f"peer {row}")
-        if ours and peer:
-            label = row.model + ", pixels to masks" * (name == "photos")
-            times = f"{ours['median_ms']:.3f} | {peer['median_ms']:.3f}"
-            ratios = " | ".join(
-                f"{peer[key] / ours[key]:.2f}" for key in ("median_ms", "steady_ms")
-            )
-            print(f"| {label} | {row.batch} | {times} | {ratios} |")
+    """The peer's batches follow each other. Only a batch alone has the host's waits in it."""
+    lines = [
+        *((f"ours {row}", row, "", "median_ms") for row in rows),
+        *((f"unpaired {row}", row, ", unpaired", "median_ms") for row in rows),
+        ("ours photos", PHOTOS_PEER, ", pixels to masks", "steady_ms"),
+        ("ours photos", PHOTOS_PEER, ", pixels to masks, one batch alone", "median_ms"),
+    ]
+    print("| network | batch | ours, ms | peer, ms | peer over ours |")
+    print("| --- | --- | --- | --- | --- |")
+    for name, row, remark, key in lines:
+        if name in results and f"peer {row}" in results:
+            ours, peer = results[name][key], results[f"peer {row}"][key]
+            cells = f"{row.batch} | {ours:.3f} | {peer:.3f} | {peer / ours:.2f}"
+            print(f"| {row.model}{remark} | {cells} |")
 
 
 def main() -> int:

@@ -188,16 +188,24 @@ def record_all(arguments):
     return all(run.result() for run in runs)
 
 
+def judge_file(path):
+    recording = json.loads(lzma.decompress(path.read_bytes()))
+    failure = recording.get("failure")
+    summary, faults = ("did not run", [failure]) if failure else judge(recording)
+    verdict = f"{'FAIL' if faults else 'ok  '} {Run(**recording['run'])}: {summary}"
+    print("\n       ".join([verdict, *faults[:10]]), flush=True)
+    return not faults
+
+
+def judge_model(paths):
+    """One model's runs share their references, so they are one job."""
+    return [judge_file(path) for path in paths]
+
+
 def judge_all(arguments):
-    passed = []
-    for path in sorted(arguments.runs.glob("*.json.xz")):
-        recording = json.loads(lzma.decompress(path.read_bytes()))
-        failure = recording.get("failure")
-        summary, faults = ("did not run", [failure]) if failure else judge(recording)
-        print(f"{'FAIL' if faults else 'ok  '} {Run(**recording['run'])}: {summary}", flush=True)
-        for fault in faults[:10]:
-            print(f"       {fault}")
-        passed.append(not faults)
+    groups = [sorted(arguments.runs.glob(f"{model}.*.json.xz")) for model in arguments.models]
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        passed = list(itertools.chain.from_iterable(pool.map(judge_model, groups)))
     print(f"{sum(passed)} of {len(passed)} runs are within the tolerances")
     return passed and all(passed)
 
@@ -214,7 +222,7 @@ def main():
     parser.add_argument("--precisions", nargs="+", default=["fp16", "fp32"])
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
     parser.add_argument("--photos", type=int, help="only the first so many")
-    parser.add_argument("--jobs", type=int, default=1, help="runs to record at a time")
+    parser.add_argument("--jobs", type=int, default=1, help="processes at a time")
     arguments = parser.parse_args()
     return 0 if (record_all if arguments.step == "record" else judge_all)(arguments) else 1
 
