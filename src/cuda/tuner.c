@@ -98,6 +98,7 @@ static void sign(const tc_conv_job *job, const tc_bound_step *last, signature *s
     shape->pixels = input->type == TC_U8;
     shape->from_stem = job->stem != NULL;
     shape->depthwise = bound->step->as.conv.groups > 1;
+    shape->paired = bound->step->as.conv.pairing != TC_UNPAIRED;
     shape->adds = bound->inputs[1].data || bound->inputs[2].data;
     shape->dense_pixels = input->strides[TC_X] == shape->inputs;
     shape->padding_term = bound->padding_term != NULL;

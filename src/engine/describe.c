@@ -79,7 +79,8 @@ static double step_flops(const tc_step *step) {
     const tc_layout *first = &step->inputs[0].layout;
     const double outputs = (double)tc_layout_count(&step->outputs[0].layout);
     if (step->kind == TC_STEP_CONV)
-        return 2.0 * outputs * weights_per_output(step);
+        return 2.0 * outputs / tc_channels_per_filter(step->as.conv.pairing) *
+               weights_per_output(step);
     if (step->kind == TC_STEP_MATMUL)
         return 2.0 * outputs * first->dims[first->rank - 1];
     if (step->kind == TC_STEP_ATTENTION)
@@ -92,7 +93,8 @@ static double step_bytes(const tc_plan *plan, const tc_step *step, int32_t batch
     for (int32_t i = 0; i < TC_STEP_VIEWS; i++)
         bytes += (view_bytes(&step->inputs[i]) + view_bytes(&step->outputs[i])) * batch;
     if (step->kind == TC_STEP_CONV)
-        bytes += weights_per_output(step) * step->outputs[0].layout.dims[TC_C] *
+        bytes += weights_per_output(step) *
+                 tc_filter_count(&step->as.conv, &step->outputs[0].layout) *
                  tc_dtype_size(plan->precision);
     return bytes;
 }

@@ -143,7 +143,7 @@ static void split_heads(tc_view *image, int32_t groups, int32_t heads) {
 
 static void emit_attention(tc_emitter *e, const tc_node *node) {
     tc_step step = image_step(e, node, TC_STEP_ATTENTION);
-    step.as.attention_scale = node->as.attention.scale;
+    step.as.attention = (tc_attention){node->as.attention.scale, node->as.attention.paired};
     for (int32_t i = 0; i < TC_STEP_VIEWS; i++)
         split_heads(&step.inputs[i], node->as.attention.groups, node->as.attention.heads);
     split_heads(&step.outputs[0], node->as.attention.groups, node->as.attention.heads);

@@ -81,6 +81,7 @@ typedef union tc_node_parameters {
     struct {
         int32_t groups, heads;
         float scale;
+        bool paired;
     } attention;
 } tc_node_parameters;
 

@@ -6,6 +6,8 @@
  */
 #include "graph/passes.h"
 
+#define MAX_PAIRED_KEY_DEPTH 32 /* half of what attention runs on tensor cores */
+
 typedef struct verdict {
     bool scored; /* the class scores depend on it */
     bool single; /* no channel of it is paired */
@@ -13,13 +15,15 @@ typedef struct verdict {
 } verdict;
 
 static bool is_plain_depthwise(const tc_node *node) {
-    return tc_is_depthwise_conv(node) && !node->inputs[TC_ADDEND] && !node->inputs[TC_RESIDUAL] &&
-           !node->as.conv.padding_term;
+    return tc_is_depthwise_conv(node) && !node->inputs[TC_ADDEND] && !node->as.conv.padding_term;
 }
 
 static bool can_pair(const tc_node *node, const verdict *own) {
     if (tc_is_channel_run(node) || tc_is_channel_concat(node))
         return true;
+    if (node->op == TC_OP_ATTENTION)
+        return own->scored &&
+               tc_channels(node->inputs[0]) / node->as.attention.heads <= MAX_PAIRED_KEY_DEPTH;
     return own->scored && (tc_is_dense_conv(node) || is_plain_depthwise(node)) &&
            tc_channels(node) % TC_ALIGNMENT == 0;
 }
@@ -119,6 +123,8 @@ static void apply(tc_ir *ir, tc_node *node, const verdict *all) {
     if (node->op == TC_OP_SLICE) {
         node->as.slice.start *= 2;
         node->as.slice.count *= 2;
+    } else if (node->op == TC_OP_ATTENTION) {
+        node->as.attention.paired = true;
     } else if (tc_is_dense_conv(node)) {
         node->as.conv.pairing = TC_PAIR_FROM_ONE_FILTER;
     } else if (node->op == TC_OP_CONV) {

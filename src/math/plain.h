@@ -25,6 +25,15 @@ TC_INLINE float tc_dot(const tc_tensor *a, int64_t a_index, const tc_tensor *b, 
     return sum;
 }
 
+/* What the product of two lines of pairs has beside that of their channels. */
+TC_INLINE float tc_crossed_dot(const tc_tensor *a, int64_t a_index, const tc_tensor *b,
+                               int64_t b_index) {
+    float sum = 0.0f;
+    for (int32_t i = 0; i < tc_last_dim(a); i++)
+        sum += tc_load(a, a_index + i) * tc_load(b, b_index + (i ^ 1));
+    return sum;
+}
+
 /* One pass over the keys: the sums are rescaled whenever the largest score rises. */
 TC_INLINE void tc_attention_chunk(const tc_operation *operation, int32_t sample, uint32_t item) {
     const tc_tensor *q = &operation->inputs[0], *k = &operation->inputs[1];
@@ -36,9 +45,11 @@ TC_INLINE void tc_attention_chunk(const tc_operation *operation, int32_t sample,
     const int64_t query = tc_line_index(q, sample, line);
     int64_t key = tc_leading_index(k, sample, 2, head);
     int64_t value = tc_leading_index(v, sample, 2, head) + first;
+    const bool paired = operation->as.attention.paired;
     float sums[TC_ATTENTION_CHUNK] = {0}, largest = -INFINITY, total = 0.0f;
     for (int32_t token = 0; token < k->layout.dims[2]; token++) {
-        const float score = tc_dot(q, query, k, key, 1) * operation->as.attention_scale;
+        const float crossed = paired ? tc_crossed_dot(q, query, k, key) : 0.0f;
+        const float score = (tc_dot(q, query, k, key, 1) + crossed) * operation->as.attention.scale;
         const float raised = fmaxf(largest, score);
         const float fade = expf(largest - raised), weight = expf(score - raised);
         for (int32_t i = 0; i < count; i++)
@@ -48,8 +59,9 @@ TC_INLINE void tc_attention_chunk(const tc_operation *operation, int32_t sample,
         key += k->layout.strides[2];
         value += v->layout.strides[2];
     }
-    for (int32_t i = 0; i < count; i++)
-        tc_store(output, tc_line_index(output, sample, line) + first + i, sums[i] / total);
+    const int64_t to = tc_line_index(output, sample, line) + first;
+    for (int32_t i = 0; i < count; i += 1 + paired)
+        tc_store_value(output, to + i, (sums[i] + (paired ? sums[i + 1] : 0.0f)) / total, paired);
 }
 
 /* From the distances to a box's four sides to the four fields that a decode step stores. */

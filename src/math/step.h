@@ -68,7 +68,8 @@ typedef enum tc_pairing {
     TC_UNPAIRED,
     /* Without groups. An addend or a residual is in pairs too. */
     TC_PAIR_FROM_ONE_FILTER,
-    /* Depthwise. Two sums are added before the activation. It has no addend or residual. */
+    /* Depthwise, with no addend: two sums are added before the activation. A residual is in pairs
+     * too. */
     TC_PAIR_FROM_TWO_FILTERS,
 } tc_pairing;
 
@@ -110,6 +111,11 @@ typedef struct tc_resize {
     bool linear;
     float scale[2], shift[2];
 } tc_resize;
+
+typedef struct tc_attention {
+    float scale;
+    bool paired; /* all four tensors hold pairs: see tc_pairing */
+} tc_attention;
 
 typedef struct tc_decode {
     tc_head_rule rule;
@@ -170,7 +176,7 @@ typedef union tc_step_parameters {
     tc_conv conv;
     tc_pool pool;
     tc_resize resize;
-    float attention_scale;
+    tc_attention attention;
     tc_decode decode;
     int32_t best_rows_class_count;
     tc_map map;

@@ -81,6 +81,12 @@ TC_INLINE float tc_conv_products(const tc_operation *operation, int32_t sample, 
     return sum;
 }
 
+TC_INLINE void tc_store_value(const tc_tensor *tensor, int64_t index, float value, bool paired) {
+    tc_store(tensor, index, value);
+    if (paired)
+        tc_store(tensor, index + 1, value - tc_load(tensor, index));
+}
+
 /* An addend's or a residual's value, or 0. */
 TC_INLINE float tc_conv_term(const tc_tensor *image, int32_t sample, tc_place place, bool paired) {
     if (!image->data)
@@ -100,10 +106,7 @@ TC_INLINE void tc_conv_store(const tc_operation *operation, int32_t sample, tc_p
     sum += tc_conv_term(&operation->inputs[1], sample, addend, paired);
     sum = tc_activate(conv->activation, sum);
     sum += tc_conv_term(&operation->inputs[2], sample, place, paired);
-    const int64_t index = tc_place_index(output, sample, place);
-    tc_store(output, index, sum);
-    if (paired)
-        tc_store(output, index + 1, sum - tc_load(output, index));
+    tc_store_value(output, tc_place_index(output, sample, place), sum, paired);
 }
 
 TC_INLINE float tc_conv_bias(const tc_operation *operation, tc_place place) {

@@ -35,6 +35,12 @@ static double activate(tc_activation activation, double x) {
     return results[activation.kind];
 }
 
+/* The first is rounded when it is stored. */
+static void store_pair(double *pair, double value) {
+    pair[0] = value;
+    pair[1] = value - tc_half_to_float(tc_float_to_half((float)value));
+}
+
 typedef struct conv_job {
     const tc_conv *conv;
     const dense *inputs, *output;
@@ -74,9 +80,10 @@ static void conv_pixel(void *context, int64_t index, int32_t thread) {
         value = activate(conv->activation, value);
         for (int64_t c = i * channels; residual->values && c < (i + 1) * channels; c++)
             value += pixel(residual, y, x)[c];
-        sums[i * channels] = value;
         if (channels == 2)
-            sums[i * channels + 1] = value - tc_half_to_float(tc_float_to_half((float)value));
+            store_pair(sums + 2 * i, value);
+        else
+            sums[i] = value;
     }
 }
 
@@ -127,9 +134,18 @@ static void softmax(const double *from, double *to, int64_t count) {
         to[i] /= total;
 }
 
-static void attention(double scale, const dense *inputs, const dense *output) {
+static void join_pairs(const dense *array) {
+    for (int64_t i = 0; i < array->count; i += 2) {
+        array->values[i] += array->values[i + 1];
+        array->values[i + 1] = 0;
+    }
+}
+
+static void attention(tc_attention rule, const dense *inputs, const dense *output) {
     const dense *q = &inputs[0], *k = &inputs[1], *v = &inputs[2];
     const int64_t keys = k->dims[2];
+    for (int i = 0; rule.paired && i < TC_STEP_VIEWS; i++)
+        join_pairs(&inputs[i]);
     double *weights = tc_calloc((size_t)keys, sizeof *weights);
     assert_non_null(weights);
     for (int64_t query = 0; query < q->count / length(q); query++) {
@@ -138,7 +154,7 @@ static void attention(double scale, const dense *inputs, const dense *output) {
             double sum = 0;
             for (int64_t i = 0; i < length(q); i++)
                 sum += q->values[query * length(q) + i] * k->values[(first + key) * length(q) + i];
-            weights[key] = sum * scale;
+            weights[key] = sum * rule.scale;
         }
         softmax(weights, weights, keys);
         for (int64_t key = 0; key < keys; key++)
@@ -146,6 +162,8 @@ static void attention(double scale, const dense *inputs, const dense *output) {
                 output->values[query * length(v) + i] +=
                     weights[key] * v->values[(first + key) * length(v) + i];
     }
+    for (int64_t i = 0; rule.paired && i < output->count; i += 2)
+        store_pair(output->values + i, output->values[i]);
     tc_free(weights);
 }
 
@@ -337,7 +355,7 @@ void reference_step(const tc_step *step, const dense inputs[TC_STEP_VIEWS],
         resize(&step->as.resize, inputs, outputs);
         break;
     case TC_STEP_ATTENTION:
-        attention(step->as.attention_scale, inputs, outputs);
+        attention(step->as.attention, inputs, outputs);
         break;
     case TC_STEP_DECODE:
         for (int64_t i = 0; i < outputs->dims[0]; i++)

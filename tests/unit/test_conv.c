@@ -239,8 +239,11 @@ static void build_paired(step_case *test, int32_t index) {
     test->tolerance = 1e-4;
     if (index % 4 == 3) {
         const conv_shape shape = {2 * pairs, 3, case_pick(test, 1, 1, 2), 2 * pairs};
-        add_conv(test, input_for(test, 2 * pairs, shape), shape)->as.conv.pairing =
-            TC_PAIR_FROM_TWO_FILTERS;
+        tc_step *step = add_conv(test, input_for(test, 2 * pairs, shape), shape);
+        const int32_t *dims = step->outputs[0].layout.dims;
+        step->as.conv.pairing = TC_PAIR_FROM_TWO_FILTERS;
+        if (index % 8 == 7)
+            step->inputs[2] = case_image(test, dims[0], dims[1], dims[2]);
         return;
     }
     const conv_shape shape = {2 * pairs, index % 2 ? 1 : 3, index % 4 == 2 ? 2 : 1, 1};

@@ -83,7 +83,12 @@ static void build_attention(step_case *test, int32_t index) {
     const tc_view qkv = case_image(test, groups, tokens, heads * (2 * key_depth + value_depth));
     case_range(test, &qkv, (value_range){-3.0f, 3.0f, 0.0f});
     tc_step *step = case_step(test, TC_STEP_ATTENTION);
-    step->as.attention_scale = 1.0f / sqrtf((float)key_depth);
+    step->as.attention.scale = 1.0f / sqrtf((float)key_depth);
+    if (test->plan.precision == TC_F16 && key_depth % 8 == 0 && index % 3 == 2) {
+        step->as.attention.paired = true;
+        test->tolerance = 1e-4;
+        case_label(test, " paired");
+    }
     step->inputs[0] = heads_of(qkv, heads, 0, key_depth);
     step->inputs[0].layout.dims[2] = queries;
     step->inputs[1] = heads_of(qkv, heads, key_depth, key_depth);

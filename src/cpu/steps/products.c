@@ -96,7 +96,7 @@ static bool run_attention(const tc_cpu_step *step, int32_t sample, int64_t task,
     tc_product scores = {.rows = part.rows,
                          .columns = keys,
                          .depth = tc_last_dim(&inputs[0]),
-                         .scale = step->operation.as.attention_scale,
+                         .scale = step->operation.as.attention.scale,
                          .left = matrix_of(&inputs[0], &part, part.first_row),
                          .right = matrix_of(&inputs[1], &part, 0),
                          .result = {scratch, keys, false}};

@@ -2,7 +2,7 @@
 //
 // A block stages as many of a head's keys and values as fit, which usually is all of them. A warp
 // owns 16 queries and takes 32 keys at a time. When queries are few, several warps share them and
-// split the keys.
+// split the keys. With pairs of halves, each product is done twice, for the terms that it lacks.
 #include "cuda/kernels/mma.cuh"
 #include "cuda/kernels/staging.cuh"
 
@@ -67,7 +67,7 @@ template <int kValueChunks> struct alignas(32) Partial {
 };
 
 // A thread holds queries `row` and `row + 8`. `largest` is an exponent of 2.
-template <int kKeyChunks, int kValueChunks> struct Warp {
+template <int kKeyChunks, int kValueChunks, bool kPaired> struct Warp {
     static constexpr int kKeyPitch = kKeyChunks + 1, kValuePitch = kValueChunks + 1;
     const int lane = threadIdx.x % 32, row = lane / 4, quarter = lane % 4;
     float sums[kValueChunks][4] = {};
@@ -82,8 +82,12 @@ template <int kKeyChunks, int kValueChunks> struct Warp {
             for (int tile = 0; tile < kKeyTiles; tile++) {
                 const uint4 k = load_four_matrices(keys + 8 * tile * kKeyPitch + 4 * part);
                 const uint4 low = queries[2 * part], high = queries[2 * part + 1];
-                mma_16x8x16(scores[tile], low.x, low.y, low.z, low.w, k.x, k.y);
-                mma_16x8x16(scores[tile], high.x, high.y, high.z, high.w, k.z, k.w);
+#pragma unroll
+                for (int term = 0; term <= kPaired; term++) {
+                    const uint4 b = term ? crossed(k) : k;
+                    mma_16x8x16(scores[tile], low.x, low.y, low.z, low.w, b.x, b.y);
+                    mma_16x8x16(scores[tile], high.x, high.y, high.z, high.w, b.z, b.w);
+                }
             }
     }
 
@@ -117,18 +121,28 @@ template <int kKeyChunks, int kValueChunks> struct Warp {
         }
     }
 
+    static __device__ __forceinline__ uint4 crossed(uint4 pairs) {
+        const auto swapped = [](uint32_t pair) { return __byte_perm(pair, 0, 0x1032); };
+        return {swapped(pairs.x), swapped(pairs.y), swapped(pairs.z), swapped(pairs.w)};
+    }
+
     __device__ __forceinline__ void add(const float (&weights)[kKeyTiles][4], const uint4 *values) {
         values += lane % 16 * kValuePitch + lane / 16;
 #pragma unroll
         for (int tile = 0; tile < kKeyTiles; tile += 2) {
             const float *low = weights[tile], *high = weights[tile + 1];
-            const uint4 p =
-                narrow({{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]}});
+            Floats rest = {{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]}};
+            const uint4 nearest = narrow(rest);
+            accumulate(rest, widen(nearest), -1.0f);
 #pragma unroll
             for (int chunk = 0; chunk < kValueChunks; chunk += 2) {
                 const uint4 v = load_four_transposed(values + 8 * tile * kValuePitch + chunk);
-                mma_16x8x16(sums[chunk], p.x, p.y, p.z, p.w, v.x, v.y);
-                mma_16x8x16(sums[chunk + 1], p.x, p.y, p.z, p.w, v.z, v.w);
+#pragma unroll
+                for (int term = 0; term <= kPaired; term++) {
+                    const uint4 p = term ? narrow(rest) : nearest;
+                    mma_16x8x16(sums[chunk], p.x, p.y, p.z, p.w, v.x, v.y);
+                    mma_16x8x16(sums[chunk + 1], p.x, p.y, p.z, p.w, v.z, v.w);
+                }
             }
         }
     }
@@ -137,7 +151,7 @@ template <int kKeyChunks, int kValueChunks> struct Warp {
     __device__ __forceinline__ void attend(const Attention &job, const uint4 *staged_queries,
                                            const uint4 *keys, const uint4 *values, int split,
                                            int count) {
-        const float scale = job.step.operation.as.attention_scale * kLog2E;
+        const float scale = job.step.operation.as.attention.scale * kLog2E;
         uint4 queries[kKeyChunks / 2];
 #pragma unroll
         for (int i = 0; i < kKeyChunks / 2; i++)
@@ -174,8 +188,8 @@ template <int kKeyChunks, int kValueChunks> struct Warp {
 
 // One chunk of a query's output, from the partials of its warps, which lie kQueries apart.
 template <int kValueChunks>
-__device__ __forceinline__ uint4 merge(const Partial<kValueChunks> *partials, int splits,
-                                       int chunk) {
+__device__ __forceinline__ Floats merge(const Partial<kValueChunks> *partials, int splits,
+                                        int chunk) {
     float largest = -INFINITY, total = 0.0f;
     for (int split = 0; split < splits; split++)
         largest = fmaxf(largest, partials[split * kQueries].largest);
@@ -190,7 +204,7 @@ __device__ __forceinline__ uint4 merge(const Partial<kValueChunks> *partials, in
     }
     const float scale = __fdividef(1.0f, total);
     transform(sums, [=](float sum) { return sum * scale; });
-    return narrow(sums);
+    return sums;
 }
 
 template <int kValueChunks>
@@ -201,11 +215,13 @@ __device__ __forceinline__ void write_output(const Attention &job, const Tokens 
     for (int item = threadIdx.x; item < items; item += blockDim.x) {
         const int query = item / kValueChunks, chunk = item % kValueChunks;
         const auto *own = partials + query / kQueries * splits * kQueries + query % kQueries;
-        output.store(first + query, chunk, merge(own, splits, chunk), job.chunked);
+        output.store(first + query, chunk,
+                     narrow(merge(own, splits, chunk), job.step.operation.as.attention.paired),
+                     job.chunked);
     }
 }
 
-template <int kKeyChunks, int kValueChunks>
+template <int kKeyChunks, int kValueChunks, bool kPaired>
 __global__ void __launch_bounds__(32 * kMaxWarps) attention(const __grid_constant__ Attention job) {
     extern __shared__ __align__(32) uint4 staged[];
     const tc_operation &operation = job.step.operation;
@@ -214,7 +230,7 @@ __global__ void __launch_bounds__(32 * kMaxWarps) attention(const __grid_constan
     const int split = job.splits.take(query_tile);
     const Tokens q(operation.inputs[0], group, head, 0), k(operation.inputs[1], group, head, 0);
     const Tokens v(operation.inputs[2], group, head, channel);
-    Warp<kKeyChunks, kValueChunks> warp;
+    Warp<kKeyChunks, kValueChunks, kPaired> warp;
     uint4 *keys = staged + job.queries * warp.kKeyPitch,
           *values = keys + job.staged_keys * warp.kKeyPitch;
     if (!begin_sample(job.step.live))
@@ -239,9 +255,9 @@ struct Variant {
     void (*kernel)(Attention);
 };
 
-template <int kKeyChunks, int kValueChunks> Variant variant() {
+template <int kKeyChunks, int kValueChunks, bool kPaired = false> Variant variant() {
     return {kKeyChunks, kValueChunks, sizeof(Partial<kValueChunks>),
-            attention<kKeyChunks, kValueChunks>};
+            attention<kKeyChunks, kValueChunks, kPaired>};
 }
 
 // The size of the parts when `total` is cut evenly into as few as have at most `most` each.
@@ -256,7 +272,7 @@ bool tc_describe_attention(const tc_bound_step *bound, tc_launch *launch) {
     const tc_operation &operation = job.step.operation;
     const int32_t *dims = bound->outputs[0].layout.dims, *keys = bound->inputs[1].layout.dims;
     if (operation.kind != TC_STEP_ATTENTION || !tc_is_all(&operation, TC_F16) ||
-        !(operation.as.attention_scale > 0) || keys[3] > 8 * kChunk ||
+        !(operation.as.attention.scale > 0) || keys[3] > 8 * kChunk ||
         int64_t{dims[0]} * dims[1] * dims[3] > UINT16_MAX)
         return false;
     const int processors = bound->device->base.processors,
@@ -264,9 +280,10 @@ bool tc_describe_attention(const tc_bound_step *bound, tc_launch *launch) {
     const int64_t all_tiles = int64_t{bound->batch} * dims[0] * dims[1] * query_tiles;
     // Narrow slabs of values repeat the scores, which is free while processors are idle.
     const bool narrow_slabs = dims[3] <= 4 * kChunk || 2 * all_tiles <= processors;
-    const Variant chosen = keys[3] > 4 * kChunk ? variant<8, 8>()
-                           : narrow_slabs       ? variant<4, 4>()
-                                                : variant<4, 8>();
+    const Variant chosen = operation.as.attention.paired ? variant<8, 8, true>()
+                           : keys[3] > 4 * kChunk        ? variant<8, 8>()
+                           : narrow_slabs                ? variant<4, 4>()
+                                                         : variant<4, 8>();
     const int slabs = tc_ceil_div(dims[3], kChunk * chosen.value_chunks);
     const int budget = tc_min(bound->device->shared_per_block, kSharedBudget);
     const int most_warps = tc_min(kMaxWarps, budget / (kQueries * chosen.partial_bytes));

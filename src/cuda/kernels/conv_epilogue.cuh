@@ -21,9 +21,8 @@ inline float activation_gain(const tc_bound_step *bound) {
 struct conv_rule {
     tc_activation activation;
     float gain;
-    int channels; // as filters: a pair may count once
-    int addend, residual, padding_term,
-        paired; // flags; a word is tested without being loaded first
+    int channels;                       // as filters: a pair may count once
+    int addend, residual, padding_term; // flags; a word is tested without being loaded first
     int input_height, input_width;
     tc_window window;
 
@@ -32,7 +31,6 @@ struct conv_rule {
           channels(tc_filter_count(&bound->step->as.conv, &bound->outputs[0].layout)),
           addend(bound->inputs[1].data != nullptr), residual(bound->inputs[2].data != nullptr),
           padding_term(bound->padding_term != nullptr),
-          paired(bound->step->as.conv.pairing != TC_UNPAIRED),
           input_height(bound->inputs[0].layout.dims[TC_Y]),
           input_width(bound->inputs[0].layout.dims[TC_X]), window(bound->step->as.conv.window) {
     }
@@ -68,7 +66,7 @@ template <int WIDTH> struct epilogue {
     // Starts the loads that finish() needs, so that the products can hide them.
     __device__ void prefetch(const tile_walk &tiles, const conv_rule &conv,
                              const pixel_pair &pixels) {
-        if (!tiles.added.data || conv.paired)
+        if (!tiles.added.data)
             return;
 #pragma unroll
         for (int k = 0; k < 2 * ((PAIRS + 3) / 4); k++) {
@@ -186,8 +184,10 @@ template <int WIDTH> struct epilogue {
             sums[2 * k] += sums[2 * k + 1];
         activate(sums, conv.activation);
 #pragma unroll
-        for (int k = 0; k < 2 * PAIRS; k++)
-            halves[k % 2][k / 2] = pack_pair(sums[2 * k]);
+        for (int k = 0; k < 2 * PAIRS; k++) {
+            const float2 residual = conv.residual ? unpack_halves(halves[k % 2][k / 2]) : float2{};
+            halves[k % 2][k / 2] = pack_pair(sums[2 * k] + (residual.x + residual.y));
+        }
     }
 
     // Calls `visit` with every four sums of neighbouring channels, which as pairs fill 16 bytes.
@@ -197,7 +197,7 @@ template <int WIDTH> struct epilogue {
 #pragma unroll
         for (int k = 0; k < PAIRS; k++) {
             const int pair = k / 2 * 2, i = k % 2;
-            const int channel = first + run_channel(pair / 4 * 4) + pair % 4 * 2;
+            const int channel = first + pair * 8 + quarter * 4; // see tc_slice_filter
             float *own = sums + 4 * pair + 2 * i;
             visit(own[0], own[1], own[4], own[5], pixels.at[i], channel / 4,
                   pixels.valid[i] && channel < conv.channels);
@@ -274,12 +274,12 @@ template <int WIDTH> struct epilogue {
     }
 
     // From biased sums to memory.
-    template <bool ADDS = true, bool DEPTHWISE = false>
+    template <tc_pairing PAIRING, bool ADDS = true>
     __device__ void finish_and_store(float *sums, const tile_walk &tiles, const conv_rule &conv,
                                      const pixel_pair &pixels) {
-        if (!DEPTHWISE && conv.paired)
+        if (PAIRING == TC_PAIR_FROM_ONE_FILTER)
             return store_pairs<ADDS>(sums, tiles, conv, pixels);
-        if (DEPTHWISE && conv.paired)
+        if (PAIRING == TC_PAIR_FROM_TWO_FILTERS)
             finish_filter_pairs(sums, conv);
         else
             finish<ADDS>(sums, conv);

@@ -64,8 +64,9 @@ __global__ void pack(const __grid_constant__ pack_arguments arguments) {
             __float2half_rn(source < 0 ? 0.0f : weight_at(arguments, source));
     }
     if (index < packing.bias_rows * packing.width)
-        reinterpret_cast<float *>(target + packing.weight_bytes)[index] = row_value(
-            arguments, index / packing.width, slice * packing.width + index % packing.width);
+        reinterpret_cast<float *>(target + packing.weight_bytes)[index] =
+            row_value(arguments, index / packing.width,
+                      tc_slice_filter(&packing, slice, index % packing.width));
 }
 
 int group_inputs(const tc_bound_step *bound) {

@@ -88,7 +88,7 @@ struct Mover {
         }
         if (residual.data)
             accumulate(sums, widen(load_chunk(pixel_at(residual, sample, y, x) + channel)));
-        return narrow(sums);
+        return narrow(sums, operation.as.conv.pairing != TC_UNPAIRED);
     }
 
     __device__ __forceinline__ void store(const Depthwise &job, Tile tile,

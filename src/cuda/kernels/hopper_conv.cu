@@ -222,7 +222,7 @@ constexpr int block_threads(int resident_groups) {
     return TC_GROUP_THREADS * (resident_groups < TC_MAX_GROUPS ? resident_groups : TC_MAX_GROUPS);
 }
 
-template <int WIDTH, bool CHAINED, feed FEED,
+template <int WIDTH, bool CHAINED, feed FEED, tc_pairing PAIRING = TC_UNPAIRED,
           int RESIDENT = TC_RESIDENT_GROUPS(WIDTH, CHAINED || FEED == feed::PIXELS)>
 __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GROUPS ? 2 : 1)
     halo_conv(const __grid_constant__ halo_arguments arguments) {
@@ -266,13 +266,13 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
         constexpr bool EARLY =
             WIDTH <= 80 && FEED != feed::PIXELS; // while there are registers to spare
         epilogue<WIDTH> result = {first, quarter};
-        if (EARLY && tiles.added.data)
+        if (EARLY && PAIRING != TC_PAIR_FROM_ONE_FILTER && tiles.added.data)
             result.prefetch(tiles, conv, locate());
         float sums[WIDTH / 2];
         pipeline.multiply(sums, tile);
         const pixel_pair pixels = locate();
         const bool padded = conv.padding_term && entry.input.near_border;
-        if (!EARLY)
+        if (!EARLY && PAIRING != TC_PAIR_FROM_ONE_FILTER)
             result.prefetch(tiles, conv, pixels);
         pipeline.complete(sums, tile);
         result.add_bias(sums, conv, pixels,
@@ -281,8 +281,7 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
             result.finish(sums, conv);
             run_chained(arguments, result, pixels, shared + arguments.shared.chained);
         } else {
-            result.template finish_and_store<true, FEED == feed::DIAGONAL>(sums, tiles, conv,
-                                                                           pixels);
+            result.template finish_and_store<PAIRING>(sums, tiles, conv, pixels);
         }
     }
 }
@@ -332,8 +331,25 @@ template <feed FEED, int WIDTH, int... OTHERS> auto kernel_for(int width, bool c
     return chained ? halo_conv<WIDTH, true, FEED> : halo_conv<WIDTH, false, FEED>;
 }
 
-auto kernel_for(const tc_conv_tiling *tiling, bool chained) {
+template <feed FEED, int WIDTH, int... OTHERS> auto paired_kernel_for(int width) {
+    if constexpr (sizeof...(OTHERS) > 0)
+        if (width != WIDTH)
+            return paired_kernel_for<FEED, OTHERS...>(width);
+    constexpr tc_pairing PAIRING =
+        FEED == feed::DIAGONAL ? TC_PAIR_FROM_TWO_FILTERS : TC_PAIR_FROM_ONE_FILTER;
+    return halo_conv<WIDTH, false, FEED, PAIRING>;
+}
+
+auto kernel_for(const tc_conv_job *job) {
+    const tc_conv_tiling *tiling = job->tiling;
     const int width = tiling->packing.width;
+    const bool chained = job->chained != nullptr;
+    if (job->bound->step->as.conv.pairing == TC_PAIR_FROM_TWO_FILTERS)
+        return paired_kernel_for<feed::DIAGONAL, 16, 32, 64>(width);
+    if (tiling->packing.paired)
+        return tiling->halo.chunks == 1
+                   ? paired_kernel_for<feed::WHOLE, 16, 32, 64, 80, 128>(width)
+                   : paired_kernel_for<feed::CHUNKED, 16, 32, 64, 80, 128>(width);
     if (tiling->stem.slices)
         return kernel_for<feed::PIXELS, 32>(width, chained);
     if (tiling->packing.order == TC_ORDER_DIAGONAL)
@@ -382,8 +398,7 @@ tiercel_status tc_describe_halo_conv(const tc_conv_job *job, tc_launch *launch,
              halo.layers, halo.layer_channels, packing.width, tiling->groups, tiling->stages,
              tiling->blocks * packing.slices, tiling->slots < halo.chunks ? " stream" : "",
              job->chained ? " +1x1" : "");
-    describe(launch, name, kernel_for(tiling, job->chained), arguments,
-             dim3(packing.slices, tiling->blocks), tiling->groups * TC_GROUP_THREADS,
-             tiling->shared.bytes);
+    describe(launch, name, kernel_for(job), arguments, dim3(packing.slices, tiling->blocks),
+             tiling->groups * TC_GROUP_THREADS, tiling->shared.bytes);
     return TIERCEL_OK;
 }

@@ -142,6 +142,15 @@ __device__ __forceinline__ uint4 narrow(const Floats &values) {
             pack_halves(at[6], at[7])};
 }
 
+// With `paired`, neighbours are added up, and each sum becomes a pair.
+__device__ __forceinline__ uint4 narrow(const Floats &values, bool paired) {
+    const float *at = values.at;
+    if (!paired)
+        return narrow(values);
+    return {pack_pair(at[0] + at[1]), pack_pair(at[2] + at[3]), pack_pair(at[4] + at[5]),
+            pack_pair(at[6] + at[7])};
+}
+
 template <int kCount, typename Function>
 __device__ __forceinline__ void transform(Vector<kCount> &values, Function function) {
 #pragma unroll

@@ -54,6 +54,7 @@ static tc_packing packing_of(const tc_conv_shape *shape, tc_weight_order order, 
         .taps_x = size[1],
         .width = width,
         .bias_rows = 2 + (shape->padding_term ? size[0] * size[1] : 0),
+        .paired = shape->paired && !shape->depthwise,
     });
 }
 
@@ -265,7 +266,10 @@ static void add_halo_chunks(search *search, const tc_conv_tiling *tiling) {
 static bool suits_width(const tc_conv_shape *shape, int32_t width) {
     if (shape->from_stem)
         return width == 32;
-    if (shape->depthwise && (shape->outputs % width != 0 || width == 48 || width == 96))
+    /* Rare layers get fewer kernels, which keeps the build short. */
+    if ((shape->depthwise || shape->paired) && (width == 48 || width == 96))
+        return false;
+    if (shape->depthwise && (shape->outputs % width != 0 || (shape->paired && width > 64)))
         return false;
     if (shape->chained_outputs)
         return width == tc_round_up(shape->outputs, 16);

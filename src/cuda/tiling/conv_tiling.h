@@ -33,7 +33,7 @@ typedef struct tc_conv_shape {
     int32_t chained_outputs; /* of a 1x1 convolution that follows in registers; 0: none */
     bool pixels;             /* the input is 8-bit */
     bool from_stem; /* the kernel computes the input, by a plain 3x3 stem with a stride of 2 */
-    bool depthwise;
+    bool depthwise, paired;
     bool adds;         /* an addend or a residual */
     bool dense_pixels; /* nothing lies between the input's pixels */
     bool flat;         /* a plain 1x1 whose tensors all have evenly spaced pixels */

@@ -23,6 +23,7 @@ typedef struct tc_packing {
     int32_t width, slices, steps;
     int32_t bias_rows;
     int32_t weight_bytes, slice_bytes;
+    bool paired; /* TC_PAIR_FROM_ONE_FILTER */
 } tc_packing;
 
 /*
@@ -32,6 +33,16 @@ typedef struct tc_packing {
 TC_INLINE int32_t tc_column_channel(int32_t column, int32_t width) {
     const int32_t first = column / 32 * 32, run = width - first >= 32 ? 8 : 4;
     return first + column % 8 / 2 * run + column % 32 / 8 * 2 + column % 2;
+}
+
+/*
+ * The filter that takes a channel's place in a slice. Four pairs fill a thread's 16-byte store, so
+ * a thread gets two runs of 4, each beside its neighbours', for its one of 8.
+ */
+TC_INLINE int32_t tc_slice_filter(const tc_packing *packing, int32_t slice, int32_t channel) {
+    if (packing->paired && channel / 32 < packing->width / 32)
+        channel = channel / 32 * 32 + channel % 8 / 4 * 16 + channel % 32 / 8 * 4 + channel % 4;
+    return slice * packing->width + channel;
 }
 
 TC_INLINE int32_t tc_runs_per_row(const tc_packing *packing) {
@@ -104,7 +115,8 @@ TC_INLINE int64_t tc_packed_weight(const tc_packing *packing, int32_t slice, int
                                 : tc_halo_position(packing, packing->width, index, &column);
     if (packing->order == TC_ORDER_CHAINED)
         at.channel = tc_column_channel(at.channel, packing->steps * 16);
-    const int64_t output = slice * packing->width + tc_column_channel(column, packing->width);
+    const int64_t output =
+        tc_slice_filter(packing, slice, tc_column_channel(column, packing->width));
     if (output >= packing->outputs || at.y >= packing->taps_y || at.x >= packing->taps_x ||
         at.channel >= packing->inputs)
         return -1;
