@@ -5,6 +5,7 @@
 
 #include "cpu/cpu.h"
 #include "device/store.h"
+#include "math/box_grid.h"
 #include "math/merge.h"
 
 static void select_pass(void *context, int64_t index, int32_t thread) {
@@ -55,20 +56,38 @@ static bool any_suppresses(const tc_detect_rule *rule, const tc_candidate *rival
     return false;
 }
 
+typedef struct contest {
+    const tc_detect_rule *rule;
+    const tc_candidate *kept, *candidate;
+} contest;
+
+static bool loses_to(void *context, int32_t index) {
+    const contest *given = context;
+    return tc_suppresses(given->rule, &given->kept[index], given->candidate);
+}
+
+/* Oriented boxes can suppress each other without touching, so the grid is of no use to them. */
 static int32_t keep_unsuppressed(const tc_detect_job *job, int32_t sample, const tc_key *keys,
                                  int32_t key_count, tc_candidate *kept) {
     const tc_detect_rule *rule = &job->rule;
     const int32_t seen_capacity = tc_seen_capacity(rule, job->predictions.anchor_count);
     tc_candidate *seen = seen_capacity ? job->seen + (int64_t)sample * seen_capacity : NULL;
+    tc_box_link links[TC_MAX_CANDIDATES];
+    tc_box_grid grid;
+    tc_box_grid_start(&grid, links);
     int32_t count = 0;
     for (int32_t i = 0; i < tc_min(key_count, TC_MAX_CANDIDATES) && count < rule->max_objects;
          i++) {
         const tc_candidate candidate = decode(job, sample, keys[i]);
-        if (seen)
+        if (seen) {
             seen[i] = candidate;
-        if (rule->end_to_end ||
-            !any_suppresses(rule, seen ? seen : kept, seen ? i : count, &candidate))
+            if (rule->end_to_end || !any_suppresses(rule, seen, i, &candidate))
+                kept[count++] = candidate;
+        } else if (!tc_box_grid_search(&grid, candidate.box, loses_to,
+                                       &(contest){rule, kept, &candidate})) {
+            tc_box_grid_add(&grid, count, candidate.box);
             kept[count++] = candidate;
+        }
     }
     job->reports[sample].truncated = key_count > TC_MAX_CANDIDATES && count < rule->max_objects;
     return count;

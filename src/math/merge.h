@@ -4,7 +4,8 @@
  *
  * The rules are defined by going through the detections from best to worst. Here each detection
  * instead works out its own fate from its neighbours, which gives the same result in a few rounds
- * and needs no sort.
+ * and needs no sort by score. Neighbours are found through the bounds of runs of entries, which in
+ * a crowded scene are put in order of their positions first.
  */
 #ifndef TC_MATH_MERGE_H
 #define TC_MATH_MERGE_H
@@ -12,7 +13,9 @@
 #include "math/merge_job.h"
 #include "math/team.h"
 
-#define TC_MERGE_RUN 16     /* entries that share bounds; those of one slice lie together */
+#define TC_MERGE_RUN 16 /* entries that share bounds, and runs that do */
+#define TC_MERGE_STRETCH (TC_MERGE_RUN * TC_MERGE_RUN)
+#define TC_ENTRY_BITS 29    /* of a key, below 16 for the position */
 #define TC_SEAM_MARGIN 4.0f /* network pixels: a box that ends this near a seam was cut by it */
 
 enum {
@@ -99,26 +102,36 @@ TC_TEAM bool tc_precedes(const tc_merger *merger, int32_t first, int32_t second)
     return first < second;
 }
 
-/* The first entry from `other` on that matches entry `index`, or the count. */
-TC_TEAM int32_t tc_next_match(const tc_merger *merger, int32_t index, int32_t other) {
+TC_TEAM int32_t tc_entry_at(const tc_merger *merger, int32_t place) {
+    return (int32_t)(merger->entries[place].key & ((1u << TC_ENTRY_BITS) - 1));
+}
+
+/* The first place from this one on whose entry matches entry `index`, or one past the last. */
+TC_TEAM int32_t tc_next_match(const tc_merger *merger, int32_t index, int32_t place) {
     const tc_merge_entry *entries = merger->entries;
     const bool anywhere = merger->job->threshold <= 0.0f;
     float reach[4];
     tc_reach(merger, &entries[index], reach);
-    for (; other < merger->count; other++) {
-        if (other % TC_MERGE_RUN == 0 && !anywhere &&
-            !tc_boxes_touch(reach, entries[other].run_bounds))
-            other += TC_MERGE_RUN - 1;
+    for (; place < merger->count; place++) {
+        const bool starts_run = place % TC_MERGE_RUN == 0 && !anywhere;
+        const int32_t other = tc_entry_at(merger, place);
+        if (starts_run && place % TC_MERGE_STRETCH == 0 &&
+            !tc_boxes_touch(reach, entries[place].bounds[1]))
+            place += TC_MERGE_STRETCH - 1;
+        else if (starts_run && !tc_boxes_touch(reach, entries[place].bounds[0]))
+            place += TC_MERGE_RUN - 1;
         else if (other != index && entries[other].alive &&
                  tc_entries_match(merger, &entries[index], &entries[other]))
-            return other;
+            return place;
     }
     return merger->count;
 }
 
+/* Pass by pass, and in any order within one. */
 #define TC_FOR_MATCHES(other, merger, index)                                                       \
-    for (int32_t other = tc_next_match(merger, index, 0); (other) < (merger)->count;               \
-         (other) = tc_next_match(merger, index, (other) + 1))
+    for (int32_t place_ = tc_next_match(merger, index, 0), other;                                  \
+         place_ < (merger)->count && ((other) = tc_entry_at(merger, place_), true);                \
+         place_ = tc_next_match(merger, index, place_ + 1))
 
 TC_TEAM bool tc_takes_part(const tc_merger *merger, const tc_merge_entry *entry) {
     if (merger->step == TC_MERGING_MODELS)
@@ -128,22 +141,36 @@ TC_TEAM bool tc_takes_part(const tc_merger *merger, const tc_merge_entry *entry)
     return entry->sliced && tc_at_seams(merger) == (merger->job->rule == TC_MERGE_SEAMS);
 }
 
+/* Level 0 encloses the living entries of each run, and level 1 runs. */
+TC_TEAM void tc_bound_runs(const tc_merger *merger, int32_t level) {
+    tc_merge_entry *entries = merger->entries;
+    const int32_t stride = level ? TC_MERGE_RUN : 1, length = stride * TC_MERGE_RUN;
+    TC_TEAM_FOR(run, tc_ceil_div(merger->count, length)) {
+        float bounds[4] = {INFINITY, INFINITY, -INFINITY, -INFINITY}, reach[4];
+        for (int32_t place = run * length; place < tc_min((run + 1) * length, merger->count);
+             place += stride) {
+            const tc_merge_entry *entry = &entries[tc_entry_at(merger, place)];
+            if (level) {
+                tc_box_enclose(bounds, entries[place].bounds[0]);
+            } else if (entry->alive) {
+                tc_reach(merger, entry, reach);
+                tc_box_enclose(bounds, reach);
+            }
+        }
+        tc_box_copy(entries[run * length].bounds[level], bounds);
+    }
+    tc_team_sync();
+}
+
 TC_TEAM void tc_begin_step(tc_merger *merger, tc_merge_step step) {
     merger->step = step;
     TC_TEAM_FOR(i, merger->count) {
         tc_merge_entry *entry = &merger->entries[i];
         entry->owner = entry->alive && tc_takes_part(merger, entry) ? TC_UNDECIDED : TC_NOBODY;
         entry->members = entry->follower = TC_NOBODY;
-        if (i % TC_MERGE_RUN != 0)
-            continue;
-        float bounds[4] = {INFINITY, INFINITY, -INFINITY, -INFINITY}, reach[4];
-        for (int32_t other = i; other < tc_min(i + TC_MERGE_RUN, merger->count); other++) {
-            tc_reach(merger, &merger->entries[other], reach);
-            tc_box_enclose(bounds, reach);
-        }
-        tc_box_copy(entry->run_bounds, bounds);
     }
-    tc_team_sync();
+    tc_bound_runs(merger, 0);
+    tc_bound_runs(merger, 1);
 }
 
 TC_TEAM bool tc_is_transitive(const tc_merger *merger, const tc_merge_entry *entry) {
@@ -395,6 +422,36 @@ TC_TEAM int32_t tc_count_entries(const tc_merge_job *job, tc_scene *scene) {
     return last->first_entry + last->count;
 }
 
+/* The position is the box's centre in its view, along a Z-order curve. */
+TC_TEAM uint64_t tc_search_key(const tc_merge_entry *entry, int32_t index) {
+    uint32_t position = 0;
+    for (int32_t axis = 0; axis < 2; axis++) {
+        const float centre = (entry->box[axis] + entry->box[axis + 2]) / 2 - entry->view[axis];
+        const float share = centre / (entry->view[axis + 2] - entry->view[axis]);
+        const uint32_t line = (uint32_t)fminf(fmaxf(256 * share, 0), 255);
+        for (int32_t bit = 0; bit < 8; bit++)
+            position |= (line >> bit & 1) << (2 * bit + axis);
+    }
+    return ((uint64_t)entry->pass << 16 | position) << TC_ENTRY_BITS | (uint32_t)index;
+}
+
+/* A bitonic sort whose every exchange is upwards, so that any count will do. */
+TC_TEAM void tc_sort_places(const tc_merger *merger) {
+    tc_merge_entry *entries = merger->entries;
+    for (int32_t half = 1; half < merger->count; half *= 2)
+        for (int32_t gap = half; gap; gap /= 2) {
+            TC_TEAM_FOR(i, merger->count) {
+                const int32_t j = i ^ (gap == half ? 2 * half - 1 : gap);
+                if (j > i && j < merger->count && entries[j].key < entries[i].key) {
+                    const uint64_t lesser = entries[j].key;
+                    entries[j].key = entries[i].key;
+                    entries[i].key = lesser;
+                }
+            }
+            tc_team_sync();
+        }
+}
+
 TC_TEAM void tc_fill_entries(const tc_merger *merger, const tc_scene *scene) {
     const tc_scene_pass *passes = merger->job->passes + scene->first_pass;
     int32_t pass = 0;
@@ -403,8 +460,11 @@ TC_TEAM void tc_fill_entries(const tc_merger *merger, const tc_scene *scene) {
             pass++;
         tc_fill_entry(&merger->entries[i], passes[pass].pass, pass,
                       &passes[pass].pass->detections[i - passes[pass].first_entry]);
+        merger->entries[i].key = tc_search_key(&merger->entries[i], i);
     }
     tc_team_sync();
+    if (merger->count > 2 * TC_MERGE_STRETCH)
+        tc_sort_places(merger);
 }
 
 TC_TEAM void tc_merge_scene(const tc_merge_job *job, int32_t index) {

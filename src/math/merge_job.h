@@ -23,7 +23,9 @@ typedef struct tc_merge_entry {
     int32_t follower;         /* the next to be folded into the leader */
     float view[4], margin;    /* what its passes saw */
     uint8_t seams, cut;       /* sides of the view that are seams, and those that the box reaches */
-    float run_bounds[4];      /* in the first entry of each run */
+    /* These belong to the place in the order of searching that has this entry's index. */
+    uint64_t key;                   /* a pass, a position within it, and the entry that is there */
+    float bounds[2][4];             /* at the start of each run, and of each run of runs */
     tc_detection *detection, *last; /* the ends of its chain */
 } tc_merge_entry;
 

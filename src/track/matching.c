@@ -96,8 +96,8 @@ static void add_row(tc_matching *m, int32_t start) {
     }
 }
 
-bool tc_find_matching(tc_matching *matching, int32_t rows, int32_t columns, tc_gain_fn *gain,
-                      const void *context) {
+bool tc_find_matching(tc_matching *matching, int32_t rows, int32_t columns,
+                      tc_partners_fn *partners, tc_gain_fn *gain, const void *context) {
     tc_matching *m = matching;
     if (!tc_reserve((void *)&m->rows, &m->row_capacity, (size_t)rows, sizeof *m->rows) ||
         !tc_reserve((void *)&m->columns, &m->column_capacity, (size_t)columns, sizeof(column)) ||
@@ -107,12 +107,12 @@ bool tc_find_matching(tc_matching *matching, int32_t rows, int32_t columns, tc_g
         m->columns[j] = (column){.row = -1, .distance = INFINITY};
     size_t edges = 0;
     for (int32_t i = 0; i < rows; i++) {
-        if (!tc_reserve((void *)&m->edges, &m->edge_capacity, edges + (size_t)columns,
-                        sizeof(edge)))
+        const int32_t count = partners(context, i, m->reached); /* unused between searches */
+        if (!tc_reserve((void *)&m->edges, &m->edge_capacity, edges + (size_t)count, sizeof(edge)))
             return false;
         m->rows[i] = (tc_match_row){.column = -1, .first_edge = edges};
-        for (int32_t j = 0; j < columns; j++) {
-            m->edges[edges] = (edge){j, -gain(context, i, j)};
+        for (int32_t j = 0; j < count; j++) {
+            m->edges[edges] = (edge){m->reached[j], -gain(context, i, m->reached[j])};
             edges += m->edges[edges].cost < 0.0;
         }
         m->rows[i].end_edge = edges;

@@ -9,6 +9,9 @@
 /* What a pair gains over leaving both single. Pairs that gain nothing are never matched. */
 typedef double tc_gain_fn(const void *context, int32_t row, int32_t column);
 
+/* Lists the columns with which a row may gain, in rising order, and gives how many. */
+typedef int32_t tc_partners_fn(const void *context, int32_t row, int32_t *columns);
+
 typedef struct tc_match_row {
     int32_t column; /* the answer; -1: none */
     size_t first_edge, end_edge;
@@ -25,8 +28,8 @@ typedef struct tc_matching {
 } tc_matching;
 
 /* Maximises the sum of the gains. False: no memory. */
-bool tc_find_matching(tc_matching *matching, int32_t rows, int32_t columns, tc_gain_fn *gain,
-                      const void *context);
+bool tc_find_matching(tc_matching *matching, int32_t rows, int32_t columns,
+                      tc_partners_fn *partners, tc_gain_fn *gain, const void *context);
 void tc_matching_free(tc_matching *matching);
 
 #endif

@@ -1,7 +1,8 @@
 #include "track/objects.h"
 
+#include <stdlib.h>
+
 #include "base/alloc.h"
-#include "math/box.h"
 #include "track/motion.h"
 
 #define WEAK_MAX_COST 0.5
@@ -43,7 +44,32 @@ typedef struct matching_round {
     double max_cost;
     const tc_object_tracker *tracker;
     int32_t *tracks, *sightings; /* indices */
+    const tc_box_grid *grid;     /* of the places in `sightings` */
 } matching_round;
+
+typedef struct index_list {
+    int32_t *items, count;
+} index_list;
+
+static bool append_index(void *context, int32_t index) {
+    index_list *list = context;
+    list->items[list->count++] = index;
+    return false;
+}
+
+static int by_index(const void *a, const void *b) {
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+/* No cost exceeds 1, so boxes that are apart gain nothing. */
+static int32_t list_partners(const void *context, int32_t row, int32_t *columns) {
+    const matching_round *round = context;
+    index_list found = {columns, 0};
+    tc_box_grid_search(round->grid, round->tracker->tracks[round->tracks[row]].motion.extent.box,
+                       append_index, &found);
+    qsort(columns, (size_t)found.count, sizeof *columns, by_index);
+    return found.count;
+}
 
 /* A weak sighting's score is left out, or it could never match. */
 static double gain_of(const void *context, int32_t row, int32_t column) {
@@ -76,7 +102,12 @@ static bool associate(tc_object_tracker *tracker, int32_t sighting_count, matchi
             round.sightings[columns++] = i;
     if (!rows || !columns)
         return true;
-    if (!tc_find_matching(&tracker->matching, rows, columns, gain_of, &round))
+    tc_box_grid grid;
+    round.grid = &grid;
+    tc_box_grid_start(&grid, tracker->links);
+    for (int32_t i = 0; i < columns; i++)
+        tc_box_grid_add(&grid, i, tracker->sightings[round.sightings[i]].extent.box);
+    if (!tc_find_matching(&tracker->matching, rows, columns, list_partners, gain_of, &round))
         return false;
     for (int32_t i = 0; i < rows; i++) {
         const int32_t column = tracker->matching.rows[i].column;
@@ -91,6 +122,8 @@ static bool reserve(tc_object_tracker *tracker, size_t sightings) {
     return most <= INT32_MAX &&
            tc_reserve((void *)&tracker->tracks, &tracker->track_capacity, most, sizeof(track)) &&
            tc_reserve((void *)&tracker->indices, &tracker->index_capacity, most, sizeof(int32_t)) &&
+           tc_reserve((void *)&tracker->links, &tracker->link_capacity, most,
+                      sizeof(tc_box_link)) &&
            tc_reserve((void *)&tracker->sightings, &tracker->sighting_capacity, sightings + 1,
                       sizeof(sighting));
 }
@@ -135,19 +168,27 @@ static void start_track(tc_object_tracker *tracker, sighting *seen) {
 }
 
 /* Of a lost track and a seen one in the same place, the one with the shorter history goes. */
+static void part_if_twins(track *lost, track *seen) {
+    if (!(tc_extent_overlap(&lost->motion.extent, &seen->motion.extent) > TWIN_OVERLAP))
+        return;
+    const bool seen_is_older =
+        seen->last_frame - seen->first_frame > lost->last_frame - lost->first_frame;
+    (seen_is_older ? lost : seen)->removed = true;
+}
+
 static void remove_twins(tc_object_tracker *tracker) {
-    track *const first = tracker->tracks, *const end = first + tracker->track_count;
-    for (track *lost = first; lost < end; lost++) {
-        if (lost->state != LOST || lost->removed)
-            continue;
-        for (track *seen = first; seen < end; seen++) {
-            if (seen->last_frame < tracker->frame ||
-                !(tc_extent_overlap(&lost->motion.extent, &seen->motion.extent) > TWIN_OVERLAP))
-                continue;
-            const bool seen_is_older =
-                seen->last_frame - seen->first_frame > lost->last_frame - lost->first_frame;
-            (seen_is_older ? lost : seen)->removed = true;
-        }
+    track *const tracks = tracker->tracks;
+    tc_box_grid grid;
+    tc_box_grid_start(&grid, tracker->links);
+    for (int32_t i = 0; i < tracker->track_count; i++)
+        if (tracks[i].last_frame == tracker->frame)
+            tc_box_grid_add(&grid, i, tracks[i].motion.extent.box);
+    for (track *lost = tracks; lost < tracks + tracker->track_count; lost++) {
+        index_list near = {tracker->indices, 0};
+        if (lost->state == LOST && !lost->removed)
+            tc_box_grid_search(&grid, lost->motion.extent.box, append_index, &near);
+        for (int32_t i = 0; i < near.count; i++)
+            part_if_twins(lost, &tracks[near.items[i]]);
     }
 }
 
@@ -218,6 +259,7 @@ void tc_object_tracker_free(tc_object_tracker *tracker) {
     tc_free(tracker->tracks);
     tc_free(tracker->sightings);
     tc_free(tracker->indices);
+    tc_free(tracker->links);
     tc_matching_free(&tracker->matching);
     *tracker = (tc_object_tracker){0};
 }

@@ -2,6 +2,7 @@
 #ifndef TC_TRACK_OBJECTS_H
 #define TC_TRACK_OBJECTS_H
 
+#include "math/box_grid.h"
 #include "track/camera.h"
 #include "track/matching.h"
 
@@ -17,7 +18,8 @@ typedef struct tc_object_tracker {
     struct tc_track *tracks;
     struct tc_sighting *sightings;
     int32_t *indices;
-    size_t track_capacity, sighting_capacity, index_capacity;
+    tc_box_link *links;
+    size_t track_capacity, sighting_capacity, index_capacity, link_capacity;
     int32_t track_count;
     int64_t frame, last_id;
     tc_matching matching;

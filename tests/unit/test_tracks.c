@@ -154,6 +154,49 @@ static double best_by_trying_all(const double *table, int32_t rows, unsigned fre
     return best;
 }
 
+static int32_t column_count;
+
+static int32_t list_all(const void *table, int32_t row, int32_t *columns) {
+    (void)table, (void)row;
+    for (int32_t i = 0; i < column_count; i++)
+        columns[i] = i;
+    return column_count;
+}
+
+static bool count_visit(void *visits, int32_t index) {
+    ((int32_t *)visits)[index]++;
+    return false;
+}
+
+/* Boxes of all sizes, on whole pixels so that many only just touch. */
+static void the_grid_finds_each_touching_box_once(void **state) {
+    (void)state;
+    enum {
+        BOXES = 1500
+    };
+    static float boxes[BOXES][4];
+    static tc_box_link links[BOXES];
+    tc_box_grid grid;
+    tc_box_grid_start(&grid, links);
+    uint64_t seed = 1;
+    for (int32_t i = 0; i < BOXES; i++) {
+        for (int32_t axis = 0; axis < 2; axis++) {
+            boxes[i][axis] = i == 7 ? -1e30F : (float)random_int(&seed, -300, 600);
+            boxes[i][axis + 2] = (i == 7 ? 0 : boxes[i][axis]) +
+                                 (float)random_int(&seed, 0, i % 50 ? 1 << i % 6 : 1 << i % 19);
+        }
+        tc_box_grid_add(&grid, i, boxes[i]);
+    }
+    int64_t total = 0;
+    for (int32_t i = 0; i < BOXES; i++) {
+        int32_t visits[BOXES] = {0};
+        assert_false(tc_box_grid_search(&grid, boxes[i], count_visit, visits));
+        for (int32_t j = 0; j < BOXES; total += visits[j++])
+            assert_in_range(visits[j], tc_boxes_touch(boxes[i], boxes[j]), 1);
+    }
+    assert_true(total < BOXES * BOXES / 10);
+}
+
 static void matching_is_optimal(void **state) {
     (void)state;
     uint64_t seed = 1;
@@ -163,7 +206,9 @@ static void matching_is_optimal(void **state) {
         double table[MOST_SIDE * MOST_SIDE], sum = 0.0;
         for (int32_t i = 0; i < MOST_SIDE * MOST_SIDE; i++)
             table[i] = (double)random_int(&seed, -steps / 2, steps) / steps;
-        assert_true(tc_find_matching(&tracker.matching, rows, columns, gain_in_table, table));
+        column_count = columns;
+        assert_true(
+            tc_find_matching(&tracker.matching, rows, columns, list_all, gain_in_table, table));
         unsigned used = 0;
         for (int32_t i = 0; i < rows; i++) {
             const int32_t column = tracker.matching.rows[i].column;
@@ -193,6 +238,7 @@ int main(int count, char **arguments) {
         TRACKING(a_long_run_holds_few_tracks),
         TRACKING(tracks_move_with_the_camera),
         TRACKING(the_camera_is_judged_by_most_points),
+        TRACKING(the_grid_finds_each_touching_box_once),
         TRACKING(matching_is_optimal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
