@@ -76,6 +76,8 @@ int main(int count, char **words) {
     /* A closed pipe and a file size limit then come back as errors from write. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* ONNX Runtime reports to its makers as it starts, before any call can tell it not to. */
+    setenv("ORT_DISABLE_TELEMETRY", "1", 0);
     if (count < 2) {
         print_overview(stderr);
         return STATUS_USAGE;

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import json
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,6 +61,12 @@ class Tensor:
 def _read_tensor(tensor: abi.Tensor) -> Tensor:
     shape = tuple(tensor.dims[: tensor.rank])
     return Tensor(shape, _DTYPES[tensor.type.value], tensor.name.decode(errors="replace"))
+
+
+def prepare_for(engine: str | None) -> None:
+    """ONNX Runtime reports to its makers as it starts, before any call can tell it not to."""
+    if engine == "onnxruntime":
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def require_count(what: str, arrays: Sequence[AnyArray], tensors: Sequence[Tensor]) -> None:
@@ -138,6 +145,7 @@ class Engine(Resource):
         engine: str | None = None,
         size: int | tuple[int, int] | None = None,
     ) -> None:
+        prepare_for(engine)
         width, height = (None, None) if size is None else pair("size", size)
         self._start(
             path=path,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 from . import _abi as abi
-from ._engine import Engine
+from ._engine import Engine, prepare_for
 from ._errors import ArgumentError
 from ._library import NOTICE, Handle, call, lib, open_handle
 from ._structs import PathLike, encode, make, or_zero, pair, read, refuse_unknown
@@ -88,6 +88,7 @@ def list_models(
 
 def _open(model: Model) -> Handle:
     given = model.options
+    prepare_for(given.get("engine"))
     size = given.get("size")
     width, height = (None, None) if size is None else pair("size", size)
     for name, levels in (("mean", given.get("mean")), ("std", given.get("std"))):

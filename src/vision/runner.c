@@ -64,10 +64,7 @@ static tiercel_status upload_labels(tc_runner *runner, const tc_analyzer_options
         if (class_id >= 0 && class_id < count)
             labels[class_id] = label_of(options, runner->index, class_id);
     }
-    tc_queue *queue = runner->lanes[0].queue;
-    tiercel_status status = tc_copy_bytes(device, queue, runner->labels.data, labels, bytes, error);
-    if (status == TIERCEL_OK)
-        status = device->ops->queue_finish(device, queue, error);
+    const tiercel_status status = tc_upload(device, runner->labels.data, labels, bytes, error);
     tc_free(labels);
     return status;
 }

@@ -1,10 +1,13 @@
 """Set-up for all of the tests."""
 
+import os
+
 import pytest
 
 from places import use_package
 
 use_package()
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)
