@@ -41,7 +41,7 @@ static void follow_point(void *context, int64_t index, int32_t thread) {
     const tc_flow_job *job = context;
     (void)thread;
     tc_slope scratch[TC_FLOW_SCRATCH_BYTES(TC_MAX_FLOW_WINDOW) / sizeof(tc_slope)];
-    tc_follow_point(job, job->rule.window, (int32_t)index, scratch);
+    tc_follow_point(job, (int32_t)index, scratch);
 }
 
 static tiercel_status follow(tc_device *device, tc_queue *queue, const tc_flow_job *job,

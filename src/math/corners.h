@@ -37,14 +37,25 @@ typedef struct tc_shortlist {
     uint8_t verdicts[2][TC_SHORTLIST];
 } tc_shortlist;
 
-TC_TEAM tc_slope tc_sobel(const tc_grey *grey, int32_t x, int32_t y) {
-    const int32_t left = tc_mirror(x - 1, grey->width), right = tc_mirror(x + 1, grey->width);
-    const uint8_t *above = tc_mirrored_row(grey, y - 1), *row = grey->pixels + y * grey->pitch,
-                  *below = tc_mirrored_row(grey, y + 1);
+TC_TEAM tc_slope tc_sobel(const uint8_t *above, const uint8_t *row, const uint8_t *below,
+                          int32_t left, int32_t x, int32_t right) {
     const int32_t falling = below[right] - above[left], rising = above[right] - below[left];
     const tc_slope slope = {(int16_t)(falling + rising + 2 * (row[right] - row[left])),
                             (int16_t)(falling - rising + 2 * (below[x] - above[x]))};
     return slope;
+}
+
+TC_TEAM tc_slope tc_inner_sobel(const tc_grey *grey, int32_t x, int32_t y) {
+    const uint8_t *centre = grey->pixels + (y * grey->pitch + x);
+    return tc_sobel(centre - grey->pitch, centre, centre + grey->pitch, -1, 0, 1);
+}
+
+TC_TEAM tc_slope tc_mirrored_sobel(const tc_grey *grey, int32_t x, int32_t y) {
+    x = tc_mirror(x, grey->width);
+    y = tc_mirror(y, grey->height);
+    return tc_sobel(tc_mirrored_row(grey, y - 1), tc_mirrored_row(grey, y),
+                    tc_mirrored_row(grey, y + 1), tc_mirror(x - 1, grey->width), x,
+                    tc_mirror(x + 1, grey->width));
 }
 
 /* Only ratios of responses matter, so they are left unscaled. */
@@ -70,9 +81,12 @@ TC_TEAM void tc_find_responses(const tc_renewal *job, int32_t block, tc_corner_t
                                tc_rect area) {
     const tc_grey *grey = &job->grey;
     const int32_t side = TC_RESPONSE_SIDE + block - 1, margin = 1 + block / 2;
+    const int32_t left = area.x - margin, top = area.y - margin;
+    const bool inner =
+        left > 0 && top > 0 && left + side < grey->width && top + side < grey->height;
     TC_TEAM_FOR_SQUARE(x, y, side) {
-        tile->slopes[y * side + x] = tc_sobel(grey, tc_mirror(area.x - margin + x, grey->width),
-                                              tc_mirror(area.y - margin + y, grey->height));
+        tile->slopes[y * side + x] = inner ? tc_inner_sobel(grey, left + x, top + y)
+                                           : tc_mirrored_sobel(grey, left + x, top + y);
     }
     if (TC_TEAM_RANK == 0)
         tile->strongest = 0;

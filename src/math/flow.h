@@ -43,6 +43,8 @@ typedef struct tc_flow_window {
     uint8_t *patch;        /* [side + 3][side + 3], from one pixel before the grid */
     int32_t side;
     float xx, xy, yy; /* sums of products of the slopes */
+    float inverse;    /* of their determinant */
+    int32_t turn;     /* of the team's sums */
 } tc_flow_window;
 
 /* A window's first whole pixel, and bilinear weights that add up to 2^14. */
@@ -55,8 +57,8 @@ typedef struct tc_footing {
 TC_TEAM tc_flow_window tc_flow_window_at(void *scratch, int32_t side) {
     tc_slope *grid_slopes = (tc_slope *)scratch, *slopes = grid_slopes + (side + 1) * (side + 1);
     int16_t *values = (int16_t *)(slopes + side * side);
-    const tc_flow_window window = {grid_slopes, slopes, values, (uint8_t *)(values + side * side),
-                                   side,        0,      0,      0};
+    const tc_flow_window window = {
+        grid_slopes, slopes, values, (uint8_t *)(values + side * side), side, 0, 0, 0, 0, 0};
     return window;
 }
 
@@ -136,7 +138,7 @@ TC_TEAM void tc_learn_window(tc_flow_window *window, const tc_grey *grey, tierce
         sums[1] += (int64_t)dx * dy;
         sums[2] += (int64_t)dy * dy;
     }
-    tc_team_sum(sums, 3);
+    tc_team_sum(sums, 3, &window->turn);
     window->xx = tc_scaled_sum(sums[0]);
     window->xy = tc_scaled_sum(sums[1]);
     window->yy = tc_scaled_sum(sums[2]);
@@ -162,7 +164,7 @@ TC_TEAM bool tc_window_is_flat(const tc_flow_window *window, float min_eigenvalu
 }
 
 /* One Gauss-Newton step from the window at `corner`. At the border it reads a mirrored copy. */
-TC_TEAM tiercel_point tc_flow_step(const tc_flow_window *window, const tc_grey *grey,
+TC_TEAM tiercel_point tc_flow_step(tc_flow_window *window, const tc_grey *grey,
                                    tiercel_point corner) {
     const tc_footing at = tc_footing_at(corner);
     const int32_t side = window->side;
@@ -180,9 +182,9 @@ TC_TEAM tiercel_point tc_flow_step(const tc_flow_window *window, const tc_grey *
         sums[0] += (int64_t)change * slope.x;
         sums[1] += (int64_t)change * slope.y;
     }
-    tc_team_sum(sums, 2);
+    tc_team_sum(sums, 2, &window->turn);
     const float bx = tc_scaled_sum(sums[0]), by = tc_scaled_sum(sums[1]);
-    const float inverse = 1.0f / tc_window_determinant(window);
+    const float inverse = window->inverse;
     const tiercel_point step = {
         tc_product(tc_product(window->xy, by) - tc_product(window->yy, bx), inverse),
         tc_product(tc_product(window->xy, bx) - tc_product(window->xx, by), inverse)};
@@ -201,7 +203,7 @@ TC_TEAM tiercel_point tc_scaled_point(tiercel_point point, float factor) {
 }
 
 /* Steps until the window rests, leaves the picture, or swings between two places. */
-TC_TEAM tiercel_point tc_settle_window(const tc_flow_window *window, const tc_grey *grey,
+TC_TEAM tiercel_point tc_settle_window(tc_flow_window *window, const tc_grey *grey,
                                        const tc_flow_rule *rule, tiercel_point corner) {
     tiercel_point last = {INFINITY, INFINITY};
     for (int32_t i = 0; i < rule->iterations && tc_window_touches(grey, corner, rule->window);
@@ -228,6 +230,7 @@ TC_TEAM tiercel_flow_status tc_flow_on_level(tc_flow_window *window, const tc_gr
     tc_learn_window(window, from, first);
     if (tc_window_is_flat(window, rule->min_eigenvalue))
         return TIERCEL_FLOW_FLAT;
+    window->inverse = 1.0f / tc_window_determinant(window);
     const tiercel_point last =
         tc_settle_window(window, to, rule, tc_moved_point(*end, span, -0.5f));
     *end = tc_moved_point(last, span, 0.5f);
@@ -248,13 +251,10 @@ TC_TEAM tiercel_flow_status tc_flow_between(tc_flow_window *window, const tc_pyr
     return status;
 }
 
-/*
- * `side` is the rule's window, and may be a constant. `scratch` is the team's own, of
- * TC_FLOW_SCRATCH_BYTES.
- */
-TC_TEAM void tc_follow_point(const tc_flow_job *job, int32_t side, int32_t index, void *scratch) {
+/* `scratch` is the team's own, of TC_FLOW_SCRATCH_BYTES. */
+TC_TEAM void tc_follow_point(const tc_flow_job *job, int32_t index, void *scratch) {
     const tc_flow_rule *rule = &job->rule;
-    tc_flow_window window = tc_flow_window_at(scratch, side);
+    tc_flow_window window = tc_flow_window_at(scratch, rule->window);
     const tiercel_point start = job->starts[index];
     tiercel_point end, back;
     tiercel_flow_status status = tc_flow_between(&window, &job->from, &job->to, rule, start, &end);

@@ -116,7 +116,9 @@ TC_TEAM void tc_add_to_mean(int64_t sums[3], float x, float y) {
 
 /* The mean of nothing is 0. */
 TC_TEAM tiercel_point tc_team_mean(int64_t sums[3]) {
-    tc_team_sum(sums, 3);
+    int32_t turn = 0;
+    tc_team_sync();
+    tc_team_sum(sums, 3, &turn);
     const float divisor = (float)(sums[2] ? sums[2] : 1) * TC_SUBPIXELS;
     const tiercel_point mean = {(float)sums[0] / divisor, (float)sums[1] / divisor};
     return mean;

@@ -30,20 +30,25 @@ TC_TEAM int64_t tc_warp_sum(int64_t value) {
 #endif
 }
 
-/* Replaces each value by its sum over the team. Integers, so that the order does not matter. */
-TC_TEAM void tc_team_sum(int64_t *values, int32_t count) {
-    __shared__ int64_t partial[32][TC_MAX_TEAM_SUMS];
-    __syncthreads();
+/*
+ * Replaces each value by its sum over the team. Integers, so that the order does not matter. Sums
+ * take turns between two tables, which saves each a barrier; `turn` starts as 0 after a barrier.
+ */
+TC_TEAM void tc_team_sum(int64_t *values, int32_t count, int32_t *turn) {
+    __shared__ int64_t tables[2][TC_MAX_TEAM_SUMS][32];
+    int64_t(*partial)[32] = tables[ *turn ^= 1];
+    const int32_t lane = TC_TEAM_RANK % 32, warps = TC_TEAM_SIZE / 32;
     for (int32_t i = 0; i < count; i++) {
         const int64_t sum = tc_warp_sum(values[i]);
-        if (TC_TEAM_RANK % 32 == 0)
-            partial[TC_TEAM_RANK / 32][i] = sum;
-        values[i] = 0;
+        if (lane == 0)
+            partial[i][TC_TEAM_RANK / 32] = sum;
     }
     __syncthreads();
-    for (int32_t warp = 0; warp < TC_TEAM_SIZE / 32; warp++)
-        for (int32_t i = 0; i < count; i++)
-            values[i] += partial[warp][i];
+    for (int32_t i = 0; i < count; i++) {
+        values[i] = warps > 4 ? tc_warp_sum(lane < warps ? partial[i][lane] : 0) : 0;
+        for (int32_t warp = 0; warps <= 4 && warp < warps; warp++)
+            values[i] += partial[i][warp];
+    }
 }
 
 /* Lines up the threads that `join` behind `*length` others, and gives this one's place. */
@@ -70,8 +75,8 @@ TC_TEAM int32_t tc_count_one(int32_t *count) {
     return atomicAdd(count, 1);
 }
 #else
-TC_TEAM void tc_team_sum(const int64_t *values, int32_t count) {
-    (void)values, (void)count;
+TC_TEAM void tc_team_sum(const int64_t *values, int32_t count, const int32_t *turn) {
+    (void)values, (void)count, (void)turn;
 }
 
 TC_TEAM int32_t tc_team_line_up(bool join, int32_t *length) {

@@ -11,6 +11,7 @@ constexpr unsigned ALL_LANES = 0xffffffffu;
 struct Shape {
     dim3 grid, block;
     size_t shared_bytes;
+    bool early; // it starts under the kernel in front, and calls await_inputs
 };
 
 // These kernels run beside another batch's network, with which they can share a multiprocessor only
@@ -22,11 +23,20 @@ tiercel_status launch(tc_device *device, tc_queue *queue, const char *name,
     TC_TRY(tc_cuda_enter(device, error));
     cudaLaunchConfig_t config = {shape.grid, shape.block, shape.shared_bytes,
                                  tc_cuda_stream(queue)};
+    const auto *gpu = reinterpret_cast<const tc_cuda_device *>(device);
+    cudaLaunchAttribute attribute = {};
+    config.attrs = &attribute;
+    if (shape.early) {
+        attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attribute.val.programmaticStreamSerializationAllowed = 1;
+        config.numAttrs = gpu->dependent_launch;
+    }
 #if CUDART_VERSION >= 12060
-    cudaLaunchAttribute carveout = {cudaLaunchAttributePreferredSharedMemoryCarveout};
-    carveout.val.sharedMemCarveout = cudaSharedmemCarveoutMaxShared;
-    config.attrs = &carveout;
-    config.numAttrs = reinterpret_cast<const tc_cuda_device *>(device)->hopper;
+    if (!shape.early) {
+        attribute.id = cudaLaunchAttributePreferredSharedMemoryCarveout;
+        attribute.val.sharedMemCarveout = cudaSharedmemCarveoutMaxShared;
+        config.numAttrs = gpu->hopper;
+    }
 #endif
     return tc_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), name, error);
 }
