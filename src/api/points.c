@@ -13,7 +13,7 @@ struct tiercel_point_finder {
     tc_point_station station;
     tc_frame_pool *pool;
     tc_point_tracker tracker;
-    tc_room corners, flow; /* pinned */
+    tc_block corners, flow; /* pinned */
 };
 
 static tiercel_status start(tiercel_point_finder *finder,
@@ -22,7 +22,6 @@ static tiercel_status start(tiercel_point_finder *finder,
     tc_device *device;
     TC_TRY(tc_check_range("threads", options->threads, 0, TC_MAX_THREADS, error));
     TC_TRY(tc_open_device(&device, options->device, options->threads, notifier, error));
-    finder->corners.kind = finder->flow.kind = TC_MEMORY_PINNED;
     TC_TRY(tc_point_station_open(&finder->station, device, error));
     return tc_frame_pool_open(&finder->pool, device, error);
 }
@@ -49,8 +48,8 @@ void tiercel_point_finder_close(tiercel_point_finder *finder) {
     tc_device *device = finder ? finder->station.device : NULL;
     if (device) {
         tc_point_tracker_free(device, &finder->tracker);
-        tc_room_free(device, &finder->corners);
-        tc_room_free(device, &finder->flow);
+        tc_block_free(&finder->corners, device);
+        tc_block_free(&finder->flow, device);
         tc_frame_pool_close(finder->pool);
         tc_point_station_close(&finder->station);
         device->ops->close(device);
@@ -87,10 +86,10 @@ static tiercel_status queue_search(tiercel_point_finder *finder, tc_frame **fram
     TC_TRY(import(finder, frame, given, error));
     if (wanted)
         TC_TRY(tc_clip_region(&region, wanted, &(*frame)->picture, error));
-    TC_TRY(tc_room_reserve(&finder->station, &finder->corners,
-                           tc_point_list_bytes(rule->max_corners), error));
+    TC_TRY(tc_station_reserve(&finder->station, &finder->corners, TC_MEMORY_PINNED,
+                              tc_point_list_bytes(rule->max_corners), error));
     return tc_point_tracker_step(&finder->station, &finder->tracker, &rules, *frame, region, true,
-                                 finder->corners.memory, error);
+                                 finder->corners.data, error);
 }
 
 tiercel_status tiercel_find_corners(tiercel_point_finder *finder, const tiercel_frame *frame,
@@ -109,7 +108,7 @@ tiercel_status tiercel_find_corners(tiercel_point_finder *finder, const tiercel_
     tc_frame *frames[2] = {NULL, NULL};
     const tiercel_status queued = queue_search(finder, frames, frame, region, &rule, error);
     TC_TRY(conclude(&finder->station, frames, queued, error));
-    const tc_point_list list = tc_point_list_at(finder->corners.memory, rule.max_corners);
+    const tc_point_list list = tc_point_list_at(finder->corners.data, rule.max_corners);
     *corners = list.positions;
     *count = (size_t)list.tally->count;
     return TIERCEL_OK;
@@ -120,8 +119,8 @@ static tiercel_status stage_points(tiercel_point_finder *finder, tc_flow_job *jo
                                    const tiercel_point *starts, tiercel_error *error) {
     const size_t count = (size_t)job->capacity;
     const size_t bytes = sizeof *job->count + count * (2 * sizeof *starts + sizeof *job->statuses);
-    TC_TRY(tc_room_reserve(&finder->station, &finder->flow, bytes, error));
-    job->ends = finder->flow.memory;
+    TC_TRY(tc_station_reserve(&finder->station, &finder->flow, TC_MEMORY_PINNED, bytes, error));
+    job->ends = (tiercel_point *)finder->flow.data;
     job->starts = memcpy(job->ends + count, starts, count * sizeof *starts);
     job->statuses = (tiercel_flow_status *)(job->ends + 2 * count);
     job->count = memcpy(job->statuses + count, &job->capacity, sizeof job->capacity);
@@ -139,7 +138,7 @@ static tiercel_status queue_flow(tiercel_point_finder *finder, tc_frame *frames[
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
                        "flow needs two frames of one size, not %dx%d and %dx%d", a->width,
                        a->height, b->width, b->height);
-    tc_room *pixels = finder->tracker.pixels;
+    tc_block *pixels = finder->tracker.pixels;
     TC_TRY(tc_queue_pyramid(station, &pixels[0], frames[0], &job->rule, &job->from, error));
     TC_TRY(tc_queue_pyramid(station, &pixels[1], frames[1], &job->rule, &job->to, error));
     return station->device->points->follow(station->device, station->queue, job, error);

@@ -13,7 +13,7 @@ static size_t list_bytes(const tc_lane *lane) {
 }
 
 static void *list_of(const tc_lane *lane, const tc_slot *slot, int32_t index) {
-    return (char *)slot->points.lists.memory + (size_t)index * list_bytes(lane);
+    return slot->points.lists.data + (size_t)index * list_bytes(lane);
 }
 
 tiercel_status tc_tracking_open(tc_lane *lane, tiercel_error *error) {
@@ -22,9 +22,8 @@ tiercel_status tc_tracking_open(tc_lane *lane, tiercel_error *error) {
     TC_TRY(tc_point_station_open(&lane->station, lane->device, error));
     for (int32_t i = 0; i < lane->slot_count; i++) {
         tc_slot_points *points = &lane->slots[i].points;
-        points->lists.kind = TC_MEMORY_PINNED;
-        TC_TRY(tc_room_reserve(&lane->station, &points->lists,
-                               (size_t)lane->max_frames * list_bytes(lane), error));
+        TC_TRY(tc_block_reserve(&points->lists, lane->device, TC_MEMORY_PINNED,
+                                (size_t)lane->max_frames * list_bytes(lane), error));
         TC_TRY(lane->device->ops->event_create(lane->device, &points->written, false, error));
     }
     return TIERCEL_OK;
@@ -34,7 +33,7 @@ void tc_tracking_close(tc_lane *lane) {
     if (!lane->station.device)
         return;
     for (int32_t i = 0; i < lane->slot_count; i++) {
-        tc_room_free(lane->device, &lane->slots[i].points.lists);
+        tc_block_free(&lane->slots[i].points.lists, lane->device);
         lane->device->ops->event_destroy(lane->device, lane->slots[i].points.written);
     }
     tc_point_station_close(&lane->station);

@@ -35,7 +35,7 @@ typedef struct tc_feed_tracks {
 } tc_feed_tracks;
 
 typedef struct tc_slot_points {
-    tc_room lists; /* pinned; one for each frame */
+    tc_block lists; /* pinned; one for each frame */
     tc_event *written;
 } tc_slot_points;
 

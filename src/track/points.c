@@ -16,27 +16,16 @@ void tc_point_station_close(tc_point_station *station) {
     tc_device *device = station->device;
     if (!device)
         return;
-    tc_room_free(device, &station->scratch);
+    tc_block_free(&station->scratch, device);
     device->ops->queue_destroy(device, station->queue);
 }
 
-void tc_room_free(tc_device *device, tc_room *room) {
-    if (room->memory)
-        device->ops->free(device, room->memory, room->kind);
-    *room = (tc_room){.kind = room->kind};
-}
-
-tiercel_status tc_room_reserve(const tc_point_station *station, tc_room *room, size_t bytes,
-                               tiercel_error *error) {
+tiercel_status tc_station_reserve(const tc_point_station *station, tc_block *room,
+                                  tc_memory_kind kind, size_t bytes, tiercel_error *error) {
     tc_device *device = station->device;
-    if (bytes <= room->bytes)
-        return TIERCEL_OK;
-    if (room->memory)
+    if (room->data && bytes > room->bytes)
         TC_TRY(device->ops->queue_finish(device, station->queue, error));
-    tc_room_free(device, room);
-    TC_TRY(device->ops->alloc(device, &room->memory, bytes, room->kind, error));
-    room->bytes = bytes;
-    return TIERCEL_OK;
+    return tc_block_reserve(room, device, kind, bytes, error);
 }
 
 static size_t level_bytes(const tc_grey *level) {
@@ -58,12 +47,13 @@ static size_t plan_pyramid(tc_pyramid *pyramid, const tc_picture *picture,
     return bytes;
 }
 
-tiercel_status tc_queue_pyramid(const tc_point_station *station, tc_room *room,
+tiercel_status tc_queue_pyramid(const tc_point_station *station, tc_block *room,
                                 const tc_frame *frame, const tc_flow_rule *rule,
                                 tc_pyramid *pyramid, tiercel_error *error) {
     tc_device *device = station->device;
-    TC_TRY(tc_room_reserve(station, room, plan_pyramid(pyramid, &frame->picture, rule), error));
-    uint8_t *pixels = room->memory;
+    TC_TRY(tc_station_reserve(station, room, TC_MEMORY_DEVICE,
+                              plan_pyramid(pyramid, &frame->picture, rule), error));
+    uint8_t *pixels = (uint8_t *)room->data;
     for (int32_t i = 0; i < pyramid->count; pixels += level_bytes(&pyramid->levels[i++]))
         pyramid->levels[i].pixels = pixels;
     if (frame->ready)
@@ -71,12 +61,13 @@ tiercel_status tc_queue_pyramid(const tc_point_station *station, tc_room *room,
     return device->points->build_pyramid(device, station->queue, &frame->picture, pyramid, error);
 }
 
-static tiercel_status reserve_list(const tc_point_station *station, tc_room *list, int32_t capacity,
-                                   tiercel_error *error) {
+static tiercel_status reserve_list(const tc_point_station *station, tc_block *list,
+                                   int32_t capacity, tiercel_error *error) {
     if (tc_point_list_bytes(capacity) <= list->bytes)
         return TIERCEL_OK;
-    TC_TRY(tc_room_reserve(station, list, tc_point_list_bytes(capacity), error));
-    return station->device->ops->fill(station->device, station->queue, list->memory, 0, list->bytes,
+    TC_TRY(
+        tc_station_reserve(station, list, TC_MEMORY_DEVICE, tc_point_list_bytes(capacity), error));
+    return station->device->ops->fill(station->device, station->queue, list->data, 0, list->bytes,
                                       error);
 }
 
@@ -88,8 +79,8 @@ static tiercel_status lay_out_scratch(tc_point_station *station, tc_renewal *job
     const size_t bytes = sizeof *job->search + pixels * sizeof *job->candidates +
                          points * (sizeof *flow->ends + sizeof *flow->statuses) +
                          (points + TC_CELL_BUCKETS) * sizeof(int32_t);
-    TC_TRY(tc_room_reserve(station, &station->scratch, bytes, error));
-    job->search = station->scratch.memory;
+    TC_TRY(tc_station_reserve(station, &station->scratch, TC_MEMORY_DEVICE, bytes, error));
+    job->search = (void *)station->scratch.data;
     job->candidates = (uint64_t *)(job->search + 1);
     job->ends = flow->ends = (tiercel_point *)(job->candidates + pixels);
     job->statuses = flow->statuses = (tiercel_flow_status *)(flow->ends + points);
@@ -111,7 +102,7 @@ static tiercel_status queue_step(tc_point_station *station, const tc_point_track
                                  const tc_point_rules *rules, tc_flow_job *flow, void *published,
                                  tiercel_error *error) {
     const int32_t capacity = rules->corners.max_corners;
-    const tc_point_list list = tc_point_list_at(tracker->list.memory, capacity);
+    const tc_point_list list = tc_point_list_at(tracker->list.data, capacity);
     tc_renewal job = {
         .grey = flow->to.levels[0],
         .rule = rules->corners,
@@ -154,8 +145,8 @@ tiercel_status tc_point_tracker_step(tc_point_station *station, tc_point_tracker
 }
 
 void tc_point_tracker_free(tc_device *device, tc_point_tracker *tracker) {
-    tc_room_free(device, &tracker->list);
-    tc_room_free(device, &tracker->pixels[0]);
-    tc_room_free(device, &tracker->pixels[1]);
+    tc_block_free(&tracker->list, device);
+    tc_block_free(&tracker->pixels[0], device);
+    tc_block_free(&tracker->pixels[1], device);
     *tracker = (tc_point_tracker){0};
 }

@@ -5,6 +5,7 @@
 
 #include "device/frame.h"
 #include "device/points.h"
+#include "vision/block.h"
 
 typedef struct tc_point_rules {
     tc_corner_rule corners;
@@ -13,23 +14,16 @@ typedef struct tc_point_rules {
     bool fixed_region;
 } tc_point_rules;
 
-/* Memory that grows on demand. Start from zero, which is device memory. */
-typedef struct tc_room {
-    tc_memory_kind kind;
-    void *memory;
-    size_t bytes;
-} tc_room;
-
 /* A queue, and the working memory that all trackers on it share. For one thread at a time. */
 typedef struct tc_point_station {
     tc_device *device;
     tc_queue *queue;
-    tc_room scratch;
+    tc_block scratch;
 } tc_point_station;
 
 /* One source's points and its last frame. Start from zero. */
 typedef struct tc_point_tracker {
-    tc_room list, pixels[2];
+    tc_block list, pixels[2];
     tc_pyramid last; /* no levels: there is no frame to follow from */
     tc_rect region;  /* that it started in */
     int32_t turn;    /* the `pixels` for the next frame */
@@ -41,12 +35,11 @@ tiercel_status tc_point_station_open(tc_point_station *station, tc_device *devic
 void tc_point_station_close(tc_point_station *station);
 
 /* What the room held is lost if it has to grow, which waits for the station's queue. */
-tiercel_status tc_room_reserve(const tc_point_station *station, tc_room *room, size_t bytes,
-                               tiercel_error *error);
-void tc_room_free(tc_device *device, tc_room *room);
+tiercel_status tc_station_reserve(const tc_point_station *station, tc_block *room,
+                                  tc_memory_kind kind, size_t bytes, tiercel_error *error);
 
 /* Queues a frame's pyramid, as deep as the rule asks and its window fits. */
-tiercel_status tc_queue_pyramid(const tc_point_station *station, tc_room *room,
+tiercel_status tc_queue_pyramid(const tc_point_station *station, tc_block *room,
                                 const tc_frame *frame, const tc_flow_rule *rule,
                                 tc_pyramid *pyramid, tiercel_error *error);
 
