@@ -106,7 +106,7 @@ def run(bench: Bench, address: str, cameras: int) -> Figures:
 
 
 def main() -> int:
-    parser = options(__doc__, ["100", "200"], timeout=120)
+    parser = options(__doc__, ["100", "200"], timeout=120, other_rows=True)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--stream", type=Path, help="bare H.264 without B-frames; made by ffmpeg")
     bench = Bench("cameras", parser.parse_args())

@@ -93,8 +93,6 @@ def main() -> int:
             bench.measure(row, against_sequential, bench, row.split("-")[0])
         elif row == "jpeg":
             bench.measure(row, photos, bench)
-        else:
-            parser.error(f"there is no row {row}")
     return bench.failed
 
 

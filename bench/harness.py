@@ -21,7 +21,6 @@ from places import BUILD, DATA  # noqa: E402
 
 CLIP = DATA / "video" / "bench_1080p.mp4"
 CLIP_FRAMES = 300
-PHOTOS = DATA / "coco" / "val2017"
 
 Figures = dict[str, Any]
 
@@ -65,11 +64,20 @@ def finish(process: subprocess.Popen[str], seconds: float) -> Finished:
     return Finished(output, notices, time.monotonic() - began, cpu)
 
 
-def options(description: str | None, rows: list[str], timeout: float) -> argparse.ArgumentParser:
+def options(
+    description: str | None, rows: list[str], timeout: float, other_rows: bool = False
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--rows", nargs="+", default=rows, help=f"default: {' '.join(rows)}")
+    parser.add_argument(
+        "--rows",
+        nargs="+",
+        choices=None if other_rows else rows,
+        default=rows,
+        metavar="ROW",
+        help=f"default: {' '.join(rows)}",
+    )
     parser.add_argument("--program", type=Path, default=BUILD / "tiercel")
     parser.add_argument("--device", default="cuda", help="cuda, or cpu for a rehearsal")
     parser.add_argument("--results", type=Path, default=BUILD / "bench", help="a folder")

@@ -9,7 +9,7 @@ import numpy as np
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
-from harness import PHOTOS
+from places import PHOTOS
 
 CELL, ACROSS, DOWN = 640, 3, 3
 

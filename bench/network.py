@@ -24,8 +24,8 @@ from unittest import mock
 import cv2
 import numpy as np
 
-from harness import PHOTOS, Bench, Figures, finish, options, stop
-from places import shared_model
+from harness import Bench, Figures, finish, options, stop
+from places import PHOTOS, shared_model
 from reference import Model
 from tolerance import FP16_EVERY, FP16_MOST
 
@@ -191,7 +191,7 @@ def print_table(results: dict[str, Figures], rows: list[Row]) -> None:
 
 
 def main() -> int:
-    parser = options(__doc__, ["table", "untuned"], timeout=30)
+    parser = options(__doc__, ["table", "untuned"], timeout=30, other_rows=True)
     parser.add_argument("--size", type=int, default=640)
     parser.add_argument(
         "--deadline", type=float, default=900, help="seconds for all exports and peers"

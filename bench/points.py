@@ -91,8 +91,6 @@ def main() -> int:
             bench.measure(row, lambda given: bench.tool(*given).figures(), words)
         elif row == "opencv":
             bench.measure(row, opencv_loop)
-        else:
-            parser.error(f"there is no row {row}")
     bench.ratio("opencv over ours", "ms_per_frame", "opencv", "ours")
     return bench.failed
 

@@ -69,8 +69,6 @@ def main() -> int:
     parser = options(__doc__, rows, timeout=120)
     parser.add_argument("--frames", type=int, default=30000)
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(rows):
-        parser.error(f"there is no row {unknown.pop()}")
     use_package()
     bench = Bench("python_package", arguments)
     for row in arguments.rows:

@@ -7,8 +7,8 @@ rows: ours, predicted (from `tiercel bench`), sahi, latency (two models at batch
 import sys
 from pathlib import Path
 
-from harness import PHOTOS, Bench, Figures, options
-from places import shared_model
+from harness import Bench, Figures, options
+from places import PHOTOS, shared_model
 
 WHOLE, SLICED = "yolo11n-seg", "yolov8n-seg"
 SLICE_WIDTH, SLICE_HEIGHT = 640, 480  # the sliced model's input
@@ -92,8 +92,6 @@ def main() -> int:
             bench.measure(row, rows[row])
         elif row == "mosaics":
             mosaics(bench)
-        else:
-            parser.error(f"there is no row {row}")
     for other in ("predicted", "sahi"):
         bench.ratio(f"ours over {other}", "frames_per_s", "ours", other)
     return bench.failed

@@ -141,8 +141,6 @@ def main() -> int:
             video.unlink()
         elif row == "cost":
             bench.measure(row, cost, bench)
-        else:
-            parser.error(f"there is no row {row}")
     return bench.failed
 
 

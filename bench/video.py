@@ -60,8 +60,6 @@ def main() -> int:
                     bench.measure(
                         f"cpu {name}, {threads} threads", cpu_network, bench, name, threads
                     )
-        else:
-            parser.error(f"there is no row {row}")
     for ours in OURS:
         for peer in ["decoder", *PEERS]:
             bench.ratio(f"{ours} over {peer}", "frames_per_s", ours, peer)
