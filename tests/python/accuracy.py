@@ -26,7 +26,7 @@ import numpy as np
 import coco
 import reference
 import tolerance
-from places import BUILD, DATA, shared_model
+from places import BUILD, PHOTOS, shared_model
 
 DETECTORS = [
     "yolov8n-seg",
@@ -42,7 +42,6 @@ CLASSIFIER = "shufflenet-v2"
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 MAP_CONF, MAP_OBJECTS = 0.001, 100
 FP32_MAP_DISTANCE, FP16_MAP_LOSS = 0.05, 0.2
-PHOTOS = DATA / "coco" / "val2017"
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Tiny ONNX models whose outputs a test chooses, and running the command line on them."""
 
 import json
-import os
 import subprocess
 
 import numpy as np
@@ -9,10 +8,9 @@ import onnx
 from onnx import helper, numpy_helper
 from PIL import Image
 
-from places import BUILD
+from places import BUILD, DEVICE
 
 TIERCEL = BUILD / "tiercel"
-DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
 NAMES = ["cat", "dog"]
 
 

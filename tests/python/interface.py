@@ -18,7 +18,7 @@ import numpy as np
 from pycparser import CParser, c_ast, c_generator
 
 from fixed_models import anchors, colour_model, fixed_model, metadata, parse, save_image, tiercel
-from places import BUILD, ROOT, use_package
+from places import BUILD, ROOT, SHAPES, SHAPES_CLIP, use_package
 
 BASELINE = ROOT / "tests" / "interface.txt"
 # Programs see these only through the library's pointers, so fields may be appended. Any other
@@ -197,7 +197,7 @@ def sample_outputs():
     def lines(*words, **options):
         return parse(tiercel(*words, **options).stdout)
 
-    image, clip = save_image("a.png", (128, 128)), ROOT / "demo" / "shapes.mp4"
+    image, clip = save_image("a.png", (128, 128)), SHAPES_CLIP
     masks = ["-m", model("segment", 1.0, outputs=[np.ones((1, 32, 32))])]
     poses = ["-m", model("pose", 40, 70, 1.0, kpt_shape=[1, 3])]
     turned, classes = ["-m", model("obb", 0.5)], ["-m", colour_model("classify.onnx")]
@@ -212,7 +212,7 @@ def sample_outputs():
     yield "coco", json.loads(tiercel("run", *masks, *poses, image, "--format", "coco").stdout)
     yield "points", lines("points", "--device", "cpu", "--max-frames", 2, clip)
     yield "bench", lines("bench", *masks, "--seconds", 0.01, "--json", image)
-    yield "inspect", lines("inspect", "-m", ROOT / "demo" / "shapes.onnx", "--json")
+    yield "inspect", lines("inspect", "-m", SHAPES, "--json")
     yield "doctor", lines("doctor", "--json", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     label = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9], "keypoints": [1, 1, 2]}
     label["segmentation"] = [[0, 0, 9, 0, 9, 9]]

@@ -10,7 +10,7 @@ import cv2
 import onnx
 
 from fixed_models import colour_model
-from places import ROOT
+from places import SHAPES, SHAPES_CLIP
 
 RUN_ELSEWHERE = {"ray.md"}  # its Python needs the cluster of test_python_ray.py
 BLOCK = re.compile(
@@ -39,12 +39,12 @@ def examples_of(page):
 
 def make_samples(folder):
     """Small stand-ins for the files that examples name."""
-    model = onnx.load(ROOT / "demo" / "shapes.onnx")
+    model = onnx.load(SHAPES)
     names = next(entry for entry in model.metadata_props if entry.key == "names")
     names.value = str(dict(enumerate(["person", "car", "dog"])))
     onnx.save(model, folder / "model.onnx")
     colour_model(folder / "classifier.onnx")
-    picture = cv2.resize(cv2.VideoCapture(str(ROOT / "demo" / "shapes.mp4")).read()[1], (960, 544))
+    picture = cv2.resize(cv2.VideoCapture(str(SHAPES_CLIP)).read()[1], (960, 544))
     video = cv2.VideoWriter(
         str(folder / "video.mp4"), cv2.VideoWriter_fourcc(*"mp4v"), 25, (960, 544)
     )

@@ -1,6 +1,5 @@
 """Building small ONNX graphs, and running any model through run_network and ONNX Runtime."""
 
-import os
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
@@ -12,9 +11,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from places import BUILD
-
-DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
+from places import BUILD, DEVICE
 
 
 class Graph:

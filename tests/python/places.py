@@ -1,4 +1,4 @@
-"""Where the tests find the programs and the optional third-party data."""
+"""Where the tests find the programs, the demo's files and the optional third-party data."""
 
 import lzma
 import os
@@ -9,6 +9,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TIERCEL_BUILD", ROOT / "build")).resolve()
 DATA = Path(os.environ.get("TIERCEL_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
+PHOTOS = DATA / "coco" / "val2017"
+SHAPES, SHAPES_CLIP = ROOT / "demo" / "shapes.onnx", ROOT / "demo" / "shapes.mp4"
+DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
 # The Python package of this tree, with this build's library. The GPU tests' archive has it in lib/.
 _LIBRARIES = [BUILD / "libtiercel.so", BUILD.parent / "lib" / "libtiercel.so"]
 LIBRARY = next((path for path in _LIBRARIES if path.exists()), _LIBRARIES[0])

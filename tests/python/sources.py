@@ -8,13 +8,16 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import pytest
 
-from places import BUILD
+from places import BUILD, PHOTOS
 
 X264 = "-c:v libx264 -preset veryfast"
 X265 = "-c:v libx265 -preset ultrafast -x265-params log-level=none"
+
+needs_data = pytest.mark.skipif(not PHOTOS.is_dir(), reason="needs the files of TIERCEL_TEST_DATA")
 
 
 @dataclass
@@ -68,6 +71,16 @@ def ffmpeg(*arguments, piped=None):
         pytest.skip("needs the ffmpeg program")
     words = [word for part in arguments for word in (part.split() if type(part) is str else [part])]
     return subprocess.check_output(["ffmpeg", "-nostdin", "-v", "error", "-y", *words], input=piped)
+
+
+def write_video(path, pictures, rate=25):
+    """As Motion JPEG, which needs no ffmpeg program."""
+    height, width, _ = pictures[0].shape
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), rate, (width, height))
+    for picture in pictures:
+        video.write(picture)
+    video.release()
+    return path
 
 
 def make_clip(path, encoding=X264, frames=20, size="192x144"):

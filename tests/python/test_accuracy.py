@@ -1,7 +1,6 @@
 """Every model against the tolerance table, on a few photos. accuracy.py runs all of them."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -13,21 +12,21 @@ import pytest
 import accuracy
 import reference
 import tolerance
-from places import BUILD, ROOT
+from places import BUILD, DEVICE, PHOTOS, ROOT, SHAPES
+from sources import needs_data
 
 sys.path.append(str(ROOT / "demo"))
 import scenes
 
-DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
 PHOTO_COUNT = 10
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not accuracy.PHOTOS.exists(), reason="needs $TIERCEL_TEST_DATA")
+@needs_data
 @pytest.mark.parametrize("batch", [1, 32])
 @pytest.mark.parametrize("model", [*accuracy.DETECTORS, accuracy.CLASSIFIER])
 def test_model_is_within_the_tolerances(model, batch):
-    photos = sorted(accuracy.PHOTOS.iterdir())[:PHOTO_COUNT]
+    photos = sorted(PHOTOS.iterdir())[:PHOTO_COUNT]
     run = accuracy.Run(model, DEVICE, "fp32", batch)
     summary, faults = accuracy.judge(accuracy.record(BUILD / "tiercel", run, photos))
     assert not faults, summary
@@ -48,7 +47,7 @@ def as_oriented(model):
 @pytest.mark.parametrize("precision", ["fp32"] if DEVICE == "cpu" else ["fp32", "fp16"])
 @pytest.mark.parametrize("task", ["segment", "obb"])
 def test_the_embedded_model_is_within_the_tolerances(tmp_path, task, precision):
-    model, path = onnx.load(ROOT / "demo" / "shapes.onnx"), tmp_path / "model.onnx"
+    model, path = onnx.load(SHAPES), tmp_path / "model.onnx"
     onnx.save(as_oriented(model) if task == "obb" else model, path)
     random, model = np.random.default_rng(1), reference.Model(path)
     pictures = {

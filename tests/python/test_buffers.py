@@ -7,10 +7,7 @@ import subprocess
 
 import pytest
 
-from places import BUILD, ROOT
-
-DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
-MODEL, VIDEO = ROOT / "demo" / "shapes.onnx", ROOT / "demo" / "shapes.mp4"
+from places import BUILD, DEVICE, SHAPES, SHAPES_CLIP
 
 
 def output_of(program, *arguments, **environment):
@@ -20,7 +17,7 @@ def output_of(program, *arguments, **environment):
 
 
 def test_a_ring_of_buffers_is_imported_once():
-    said = output_of("camera_buffers", MODEL)
+    said = output_of("camera_buffers", SHAPES)
     assert said.startswith("4 imports; 0 frames read in place, 12 uploaded: ")
 
 
@@ -46,8 +43,10 @@ def area_of(counts):
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU: set TIERCEL_TEST_DEVICE=cuda")
 def test_a_kernel_reads_the_masks():
-    lines = output_of("tiercel", "run", "-m", MODEL, "--device", DEVICE, VIDEO).splitlines()
+    lines = output_of("tiercel", "run", "-m", SHAPES, "--device", DEVICE, SHAPES_CLIP).splitlines()
     masks = [found["mask"] for line in lines for found in json.loads(line)["objects"]]
     area = sum(area_of(mask["counts"]) for mask in masks)
     assert area > 0
-    assert int(output_of("next_kernel", MODEL, VIDEO).split()[0]) == pytest.approx(area, rel=1e-3)
+    assert int(output_of("next_kernel", SHAPES, SHAPES_CLIP).split()[0]) == pytest.approx(
+        area, rel=1e-3
+    )

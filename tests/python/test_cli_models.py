@@ -27,8 +27,7 @@ CAT = (BOX, 0, 0.875)
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _files(in_scratch_folder):
     save_image("a.png")
 
 

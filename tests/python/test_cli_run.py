@@ -31,6 +31,7 @@ from fixed_models import (
     save_image,
     tiercel,
 )
+from sources import write_video
 
 FRAMES = 10
 ENDLESS = ["--loop", 10**6, "clip.avi"]
@@ -38,18 +39,14 @@ MODEL = ["-m", "m.onnx"]
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _files(in_scratch_folder):
     fixed_model("m.onnx", [anchors([((32, 64, 96, 112), 1, 0.75)])], metadata(), (128, 128))
     save_image("a.png", (128, 128))
     write_clip("clip.avi", 50)
 
 
 def write_clip(path, rate):
-    clip = cv2.VideoWriter(path, cv2.VideoWriter_fourcc(*"MJPG"), rate, (64, 48))
-    for i in range(FRAMES):
-        clip.write(np.full((48, 64, 3), i * 20, np.uint8))
-    clip.release()
+    write_video(path, [np.full((48, 64, 3), i * 20, np.uint8) for i in range(FRAMES)], rate)
 
 
 def files_in(folder):

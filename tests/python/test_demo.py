@@ -13,12 +13,10 @@ import numpy as np
 import pytest
 from pycocotools import mask as rle
 
-from places import BUILD, ROOT
+from places import BUILD, ROOT, SHAPES
 
 sys.path.append(str(ROOT / "demo"))
 import scenes
-
-MODEL = ROOT / "demo" / "shapes.onnx"
 
 
 def read_records(path):
@@ -69,7 +67,7 @@ def test_a_download_with_another_checksum_is_not_used(hub, tmp_path):
         hub[1] / "opencv/object_detection_yolox/resolve/main/object_detection_yolox_2022nov.onnx"
     )
     served.parent.mkdir(parents=True)
-    served.write_bytes(MODEL.read_bytes())
+    served.write_bytes(SHAPES.read_bytes())
     said = run_demo(hub, tmp_path, "", ROOT / "demo" / "astronaut.jpg")
     assert "checksum" in said
     assert "shapes.onnx" in said

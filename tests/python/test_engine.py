@@ -8,8 +8,8 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
-from networks import DEVICE, Graph
-from places import BUILD
+from networks import Graph
+from places import BUILD, DEVICE
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 

@@ -16,7 +16,6 @@ from onnx import helper
 import reference
 import tolerance
 from fixed_models import (
-    DEVICE,
     anchors,
     colour_model,
     command,
@@ -30,13 +29,11 @@ from fixed_models import (
     save_model,
     tiercel,
 )
-from places import BUILD, DATA, ROOT, shared_model
+from places import BUILD, DEVICE, PHOTOS, SHAPES, SHAPES_CLIP, shared_model
+from sources import needs_data
 
 ORT = ("--engine", "onnxruntime")
-SHAPES = ROOT / "demo" / "shapes.onnx"
-PHOTOS = DATA / "coco" / "val2017"
 PACKAGES = Path(onnxruntime.__file__).parents[1]
-needs_data = pytest.mark.skipif(not PHOTOS.exists(), reason="needs $TIERCEL_TEST_DATA")
 
 
 @functools.cache
@@ -94,7 +91,7 @@ def test_each_family_agrees_with_the_native_engine(ort, name):
 
 def test_slices_and_masks_are_as_natively(ort):
     words = ["--precision", "fp32", "--batch", 3, "--max-frames", 2, "-m", SHAPES, "--slice", 200]
-    ours, theirs = (run(*engine, *words, ROOT / "demo" / "shapes.mp4") for engine in ((), ORT))
+    ours, theirs = (run(*engine, *words, SHAPES_CLIP) for engine in ((), ORT))
     assert all(record["objects"] for record in ours)
     for first, second in zip(ours, theirs, strict=True):
         for a, b in zip(first["objects"], second["objects"], strict=True):

@@ -10,7 +10,8 @@ from pycocotools import mask as rle
 
 import accuracy
 import coco
-from places import BUILD, ROOT, shared_model
+from places import BUILD, PHOTOS, ROOT, SHAPES, shared_model
+from sources import needs_data
 
 NAMES = ["traffic light", "dog", "never labelled"]
 WIDTH, HEIGHT = 200, 160
@@ -257,7 +258,7 @@ def tiercel_eval(*words):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not accuracy.PHOTOS.exists(), reason="needs $TIERCEL_TEST_DATA")
+@needs_data
 @pytest.mark.parametrize(
     ("model", "labels", "kinds"),
     [
@@ -267,8 +268,8 @@ def tiercel_eval(*words):
 )
 def test_the_command_agrees_with_pycocotools(model, labels, kinds):
     photos, labels = (
-        sorted(accuracy.PHOTOS.iterdir())[:12],
-        accuracy.PHOTOS.parent / f"{labels}_val2017.json",
+        sorted(PHOTOS.iterdir())[:12],
+        PHOTOS.parent / f"{labels}_val2017.json",
     )
     run = accuracy.Run(model, "cpu", "fp32", 1)
     records = accuracy.run_product(
@@ -289,7 +290,7 @@ def test_the_command_prints_a_table_by_class(tmp_path):
         "annotations": [{"image_id": 1, "category_id": 1, "bbox": [350, 0, 110, 290]}],
     }
     (tmp_path / "labels.json").write_text(json.dumps(labels))
-    model, photo = ROOT / "demo" / "shapes.onnx", ROOT / "demo" / "astronaut.jpg"
+    model, photo = SHAPES, ROOT / "demo" / "astronaut.jpg"
     done = tiercel_eval("-m", model, "--coco", tmp_path / "labels.json", photo)
     assert done.returncode == 0, done.stderr
     assert " ".join(done.stdout.splitlines()[1].split()) == "rocket 1 0.00 0.00 0.00 - - 0.00 0.00"

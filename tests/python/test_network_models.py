@@ -6,12 +6,9 @@ import pytest
 import networks
 import places
 from networks import assert_close, expected
+from sources import needs_data
 
 FUSED = {"conv", "pool", "attention", "decode", "best_rows"}
-
-needs_data = pytest.mark.skipif(
-    not (places.DATA / "models").is_dir(), reason="no models in TIERCEL_TEST_DATA"
-)
 
 
 def blotches(height, width):

@@ -7,7 +7,7 @@ import networks
 from networks import Graph, assert_close, expected, noise_images
 
 END = 2**63 - 1
-FLOAT, INT32, INT64, BOOL, HALF = 1, 6, 7, 9, 10
+FLOAT, INT32, INT64, BOOL = 1, 6, 7, 9
 
 
 def indices(g, x):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from places import BUILD, ROOT
+from places import BUILD, SHAPES, SHAPES_CLIP
 
 pytestmark = pytest.mark.slow  # and a sanitized library would need a sanitized client
 
@@ -41,8 +41,8 @@ def client(prefix, tmp_path):
 
 def assert_finds_shapes(program, **environment):
     clip = program.with_suffix(".mp4")
-    run("ffmpeg", "-v", "error", "-i", ROOT / "demo/shapes.mp4", "-frames", "2", "-c", "copy", clip)
-    said = run(program, ROOT / "demo/shapes.onnx", clip, **environment)
+    run("ffmpeg", "-v", "error", "-i", SHAPES_CLIP, "-frames", "2", "-c", "copy", clip)
+    said = run(program, SHAPES, clip, **environment)
     assert re.search(r"^frame 1: (disc|square|triangle) ", said, re.M)
 
 

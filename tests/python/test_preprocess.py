@@ -1,6 +1,5 @@
 """The pre-processing call against OpenCV, and a pipeline's results at an angle."""
 
-import os
 import subprocess
 from itertools import product
 
@@ -9,9 +8,8 @@ import numpy as np
 import pytest
 
 from fixed_models import anchors, decode_mask, fixed_model, metadata, objects, save_image
-from places import BUILD, ROOT
+from places import BUILD, DEVICE, SHAPES, SHAPES_CLIP
 
-DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
 FITS = ["stretch", "letterbox", "crop"]
 
 
@@ -54,13 +52,13 @@ def test_the_example():
 
 
 def shapes_picture(path):
-    image = cv2.VideoCapture(str(ROOT / "demo" / "shapes.mp4")).read()[1]
+    image = cv2.VideoCapture(str(SHAPES_CLIP)).read()[1]
     cv2.imwrite(str(path), image)
     return image
 
 
 def test_a_camera_on_its_side_gives_the_upright_results(tmp_path):
-    model = ["-m", ROOT / "demo" / "shapes.onnx"]
+    model = ["-m", SHAPES]
     image = shapes_picture(tmp_path / "upright.png")
     cv2.imwrite(str(tmp_path / "side.png"), np.rot90(image))
     upright = objects(*model, tmp_path / "upright.png")
@@ -74,7 +72,7 @@ def test_a_camera_on_its_side_gives_the_upright_results(tmp_path):
 
 
 def test_masks_at_any_angle_lie_on_their_objects(tmp_path):
-    command = ["-m", ROOT / "demo" / "shapes.onnx", tmp_path / "a.png"]
+    command = ["-m", SHAPES, tmp_path / "a.png"]
     shapes_picture(tmp_path / "a.png")
     level, turned = (
         np.any([decode_mask(o["mask"]) for o in objects(*command, "--rotate", angle)], axis=0)

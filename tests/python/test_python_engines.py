@@ -5,7 +5,8 @@ import onnxruntime
 import pytest
 
 import tiercel
-from networks import DEVICE, Graph
+from networks import Graph
+from places import DEVICE
 from test_engine import FLOAT, INT64, layer, save
 from test_engines import ort  # noqa: F401
 from tiercel import Engine, Model, Pipeline, Tensor

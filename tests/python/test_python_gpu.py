@@ -12,7 +12,7 @@ import pytest
 import tiercel
 from fixed_models import colour_model, doubling_model
 from manual import make_samples, run_python_left_out
-from places import ROOT
+from places import ROOT, SHAPES, SHAPES_CLIP
 from sources import on_gpu
 
 CYCLES = 400_000_000  # about 0.2 s
@@ -226,11 +226,8 @@ def test_corners_wait_for_the_pixels(library):
 
 
 def test_a_decoded_frame_is_cut_up_without_leaving_the_gpu(library):
-    demo = ROOT / "demo"
-    with tiercel.Pipeline(
-        demo / "shapes.onnx", device="cuda", keep_frames=True, keep_pixels=True
-    ) as p:
-        (result,) = p.stream(demo / "shapes.mp4", max_frames=1)
+    with tiercel.Pipeline(SHAPES, device="cuda", keep_frames=True, keep_pixels=True) as p:
+        (result,) = p.stream(SHAPES_CLIP, max_frames=1)
     out = library.upload(np.zeros((1, 30, 40, 3), np.uint8))
     with tiercel.Preprocessor((40, 30), device="cuda", dtype=np.uint8, layout="nhwc") as crops:
         crops.run([tiercel.Frame(result, region=(500, 140, 40, 30))], out=out)

@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 import tiercel
-from fixed_models import DEVICE, doubling_model
+from fixed_models import doubling_model
+from places import DEVICE
 from tiercel._arrays import borrow_from_gpu
 
 WIDTH, HEIGHT = 32, 24

@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import tiercel
-from fixed_models import DEVICE, colour_model, save_image
+from fixed_models import colour_model, save_image
+from places import DEVICE
 
 FOR_EVER = 10**9
 COLOURS = ["red", "green", "blue"]

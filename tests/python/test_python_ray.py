@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 
 import tiercel
 from fixed_models import anchors, colour_model, fixed_model, metadata, save_image
 from manual import make_samples, run_python_left_out
-from places import ROOT
+from places import ROOT, SHAPES, SHAPES_CLIP
+from sources import write_video
 
 # Ray reads these as it is imported. The first keeps the cluster on the loopback address.
 os.environ.update(
@@ -35,7 +35,6 @@ from tiercel._parts import Folder, write_parts  # noqa: E402
 from tiercel.ray import Summary, analyze  # noqa: E402
 
 start_ray = ray.init
-MODEL, CLIP = ROOT / "demo" / "shapes.onnx", ROOT / "demo" / "shapes.mp4"
 FRAMES, LONG_FRAMES = 40, 2000
 PARTS = 7  # five videos, and the images shared between the workers
 
@@ -70,11 +69,7 @@ def cluster(monkeypatch):
 
 
 def write_clip(path, frames=FRAMES):
-    clip = cv2.VideoWriter(path, cv2.VideoWriter_fourcc(*"MJPG"), 25, (64, 48))
-    for index in range(frames):
-        clip.write(np.full((48, 64, 3), index % 256, np.uint8))
-    clip.release()
-    return path
+    return write_video(path, [np.full((48, 64, 3), i % 256, np.uint8) for i in range(frames)])
 
 
 def rows_in(folder):
@@ -182,9 +177,9 @@ def test_rows_hold_the_results_and_a_part_is_written_once():
     crops = [
         tiercel.Model(path, on_crops=True) for path in (finder, finder, colour_model("c.onnx"))
     ]
-    pipeline = tiercel.Pipeline([MODEL, *crops], device="cpu", track=True, max_objects=1)
-    (part,) = write_here(pipeline, [[str(CLIP)]], max_frames=1)
-    (result,) = pipeline.stream(CLIP, max_frames=1)
+    pipeline = tiercel.Pipeline([SHAPES, *crops], device="cpu", track=True, max_objects=1)
+    (part,) = write_here(pipeline, [[str(SHAPES_CLIP)]], max_frames=1)
+    (result,) = pipeline.stream(SHAPES_CLIP, max_frames=1)
     record = json.loads(json.dumps(result.to_dict(False), default=np.ndarray.tolist))
     (item,) = record["objects"]
     (grandchild,) = item["children"][0].pop("children")
@@ -192,7 +187,7 @@ def test_rows_hold_the_results_and_a_part_is_written_once():
     assert item["mask"] and item["track"] and grandchild["top"]
     assert without_nulls(rows_in("out")) == [record | {"truncated": result.truncated}]
     before = stamps("out")
-    assert write_here(pipeline, [[str(CLIP)]], max_frames=1) == [part]
+    assert write_here(pipeline, [[str(SHAPES_CLIP)]], max_frames=1) == [part]
     assert stamps("out") == before
 
 
@@ -235,15 +230,15 @@ def write_format_1(model, **changes):
 def test_format_1_is_read_and_what_does_not_fit_is_refused():
     options = {"track": tiercel.Track(buffer=9), "source_options": {"every": 2}, "confidence": 0.5}
 
-    def resume(model=MODEL, **changes):
+    def resume(model=SHAPES, **changes):
         return analyze(["/archive/a.mp4"], "out", model, **options | changes)
 
-    write_format_1(MODEL, later_key=True)
+    write_format_1(SHAPES, later_key=True)
     assert resume() == Summary(skipped=1, sources=0, failed=0, frames=0)
     for changes in ({"confidence": 0.6}, {"source_options": {}}, {"model": colour_model("m.onnx")}):
         with pytest.raises(ValueError, match="other settings"):
             resume(**changes)
-    write_format_1(MODEL, format=2)
+    write_format_1(SHAPES, format=2)
     with pytest.raises(tiercel.UnsupportedError, match="format 2; use a newer"):
         resume()
     Path("out/part-0.parquet").write_text("cut short")
@@ -254,12 +249,12 @@ def test_format_1_is_read_and_what_does_not_fit_is_refused():
 @pytest.mark.parametrize(
     ("sources", "model", "options", "message"),
     [
-        ("folder", MODEL, {}, "list of files"),
-        (["rtsp://127.0.0.1/door"], MODEL, {}, "not streams"),
+        ("folder", SHAPES, {}, "list of files"),
+        (["rtsp://127.0.0.1/door"], SHAPES, {}, "not streams"),
         (["a.mp4"], "missing.onnx", {}, r"missing\.onnx"),
-        (["a.mp4"], MODEL, {"conf": 0.5}, "no option 'conf'"),
-        (["a.mp4"], MODEL, {"workers": 0}, "at least 1"),
-        (["a.mp4"], MODEL, {"device": "cuda:1"}, "Ray hands out"),
+        (["a.mp4"], SHAPES, {"conf": 0.5}, "no option 'conf'"),
+        (["a.mp4"], SHAPES, {"workers": 0}, "at least 1"),
+        (["a.mp4"], SHAPES, {"device": "cuda:1"}, "Ray hands out"),
     ],
 )
 def test_mistakes_are_refused_before_any_work(sources, model, options, message):

@@ -9,7 +9,6 @@ from PIL import Image
 
 import tiercel
 from fixed_models import (
-    DEVICE,
     anchors,
     colour_model,
     decode_mask,
@@ -20,10 +19,9 @@ from fixed_models import (
     save_image,
 )
 from fixed_models import tiercel as command
-from places import ROOT
+from places import DEVICE, SHAPES, SHAPES_CLIP
 from tiercel._masks import compress, decode_bounds
 
-MODEL, CLIP = ROOT / "demo" / "shapes.onnx", ROOT / "demo" / "shapes.mp4"
 CAT = ((100, 200, 300, 400), 0, 0.875)
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -34,7 +32,7 @@ def _repeatable(monkeypatch):
     monkeypatch.setenv("TIERCEL_TILING", "0")
 
 
-def results_of(models, source=CLIP, frames=3, **options):
+def results_of(models, source=SHAPES_CLIP, frames=3, **options):
     with tiercel.Pipeline(models, device=DEVICE, batch=1, **options) as pipeline:
         return list(pipeline.stream(source, max_frames=frames))
 
@@ -79,9 +77,9 @@ def oriented():
     ],
 )
 def test_options_give_the_commands_records(options, words):
-    records = run("-m", MODEL, *words.split(), "--batch", 1, "--max-frames", 2, CLIP)
+    records = run("-m", SHAPES, *words.split(), "--batch", 1, "--max-frames", 2, SHAPES_CLIP)
     assert records[0]["objects"]
-    assert_same([result.to_dict() for result in results_of(MODEL, frames=2, **options)], records)
+    assert_same([result.to_dict() for result in results_of(SHAPES, frames=2, **options)], records)
 
 
 def test_keypoints_corners_classes_and_children():
@@ -105,7 +103,7 @@ def test_keypoints_corners_classes_and_children():
 
 
 def test_columns_and_objects_agree_and_outlive_everything():
-    result = results_of(MODEL, track=True, keep_pixels=True)[-1]
+    result = results_of(SHAPES, track=True, keep_pixels=True)[-1]
     assert len(result) == 6
     assert result.boxes.tolist() == [list(item.box) for item in result]
     assert result.scores.tolist() == [item.score for item in result]
@@ -120,13 +118,13 @@ def test_columns_and_objects_agree_and_outlive_everything():
     copies, item, name = [view.copy() for view in views], result[0], result.names[0]
     del result
     gc.collect()
-    results_of(MODEL, keep_pixels=True, frames=2, size=(160, 96))  # would take the freed memory
+    results_of(SHAPES, keep_pixels=True, frames=2, size=(160, 96))  # would take the freed memory
     assert all(map(np.array_equal, views, copies))
     assert item.name == name
 
 
 def test_masks_in_every_form():
-    (result,) = results_of(MODEL, frames=1)
+    (result,) = results_of(SHAPES, frames=1)
     masks = result.masks
     expected = np.stack([decode_mask(masks.rle(i)) for i in range(len(result))]).astype(bool)
     assert masks.shape == expected.shape == (6, 352, 640)
@@ -153,7 +151,7 @@ def test_runs_are_decoded_and_compressed_as_pycocotools_does(density, margin):
 
 
 def test_a_frame_without_objects_has_empty_arrays():
-    (result,) = results_of(MODEL, save_image("a.png", (64, 48)), confidence=1)
+    (result,) = results_of(SHAPES, save_image("a.png", (64, 48)), confidence=1)
     assert result
     assert (result.objects, result.names) == ([], [])
     shapes = [a.shape for a in (result.boxes, result.corners, np.asarray(result.masks))]
@@ -162,7 +160,7 @@ def test_a_frame_without_objects_has_empty_arrays():
 
 def test_supervision_takes_and_draws_the_objects():
     supervision = pytest.importorskip("supervision")
-    result = results_of(MODEL, track=True, keep_pixels=True)[-1]
+    result = results_of(SHAPES, track=True, keep_pixels=True)[-1]
     detections = result.to_supervision()
     assert np.array_equal(detections.xyxy, result.boxes)
     assert np.array_equal(detections.area, result.masks.areas)
@@ -175,14 +173,14 @@ def test_supervision_takes_and_draws_the_objects():
     (turned,) = results_of(oriented(), save_image("a.png"))
     assert np.array_equal(turned.to_supervision()["xyxyxyxy"], turned.corners)
     assert turned.to_supervision().tracker_id is None
-    assert results_of(MODEL, "a.png", confidence=1)[0].to_supervision().is_empty()
+    assert results_of(SHAPES, "a.png", confidence=1)[0].to_supervision().is_empty()
 
 
 def test_writers_and_drawing_give_the_commands_files(tmp_path):
     photo = "a.png"
-    Image.fromarray(results_of(MODEL, frames=1, keep_pixels=True)[0].pixels).save(photo)
-    run("-m", MODEL, "--batch", 1, photo, "-o", "theirs.jsonl", "--draw", "theirs.png")
-    (result,) = results_of(MODEL, photo, keep_frames=True)
+    Image.fromarray(results_of(SHAPES, frames=1, keep_pixels=True)[0].pixels).save(photo)
+    run("-m", SHAPES, "--batch", 1, photo, "-o", "theirs.jsonl", "--draw", "theirs.png")
+    (result,) = results_of(SHAPES, photo, keep_frames=True)
     for path, format in [("ours.jsonl", "jsonl"), ("ours.png", "drawing")]:
         with tiercel.Writer(path, format) as writer:
             writer.write(result)
@@ -197,7 +195,7 @@ def test_writers_and_drawing_give_the_commands_files(tmp_path):
 
 
 def test_points_are_the_commands():
-    done = command("points", "--device", DEVICE, "--max-points", 20, "--max-frames", 3, CLIP)
+    done = command("points", "--device", DEVICE, "--max-points", 20, "--max-frames", 3, SHAPES_CLIP)
     points = tiercel.Points(corners=tiercel.Corners(max_corners=20))
     for result, record in zip(results_of([], points=points), parse(done.stdout), strict=True):
         assert_same({key: result.to_dict()[key] for key in record}, record)

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import subprocess
 
 import cv2
@@ -10,9 +9,9 @@ import numpy as np
 import pytest
 from pycocotools import mask as rle
 
-from places import BUILD, DATA, shared_model
+from places import BUILD, DATA, DEVICE, shared_model
+from sources import needs_data
 
-DEVICE = os.environ.get("TIERCEL_TEST_DEVICE", "cpu")
 RULES = ("greedynmm", "nmm", "nms")  # as tc_merge_rule numbers them
 SETTINGS = list(itertools.product(RULES, ("ios", "iou")))
 CONFIDENCES = {  # at which a COCO model finds something in each photo
@@ -22,8 +21,6 @@ CONFIDENCES = {  # at which a COCO model finds something in each photo
     "dota_P0706.png": 0.1,
     "dota_P1888.png": 0.1,
 }
-
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs TIERCEL_TEST_DATA")
 
 
 @pytest.fixture(scope="module")

@@ -31,8 +31,7 @@ each_name = pytest.mark.parametrize(("name", "shown"), NAMES.values(), ids=NAMES
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _files(in_scratch_folder):
     fixed_model("m.onnx", [anchors([((32, 64, 96, 112), 1, 0.75)])], metadata(), (128, 128))
     save_image("a.png", (128, 128))
 

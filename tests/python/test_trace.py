@@ -10,7 +10,7 @@ from itertools import pairwise
 import pytest
 
 from fixed_models import tiercel
-from places import BUILD, ROOT
+from places import BUILD, SHAPES, SHAPES_CLIP
 
 pytestmark = pytest.mark.slow
 
@@ -51,7 +51,7 @@ def test_every_frame_is_in_a_range_of_each_stage(tmp_path):
     command = ["cc", "-xc", "-shared", "-fPIC", *includes, "-o", profiler, "-"]
     subprocess.run(command, input=PROFILER, text=True, check=True)
 
-    job = ["-m", ROOT / "demo" / "shapes.onnx", "--max-frames", 5, ROOT / "demo" / "shapes.mp4"]
+    job = ["-m", SHAPES, "--max-frames", 5, SHAPES_CLIP]
     environment = os.environ | {"NVTX_INJECTION64_PATH": str(profiler)}
     lines = tiercel("run", *job, "-o", tmp_path / "out", env=environment).stdout.splitlines()
     frames = Counter()

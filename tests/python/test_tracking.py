@@ -8,7 +8,6 @@ import pytest
 
 import flow
 from fixed_models import (
-    DEVICE,
     anchors,
     colour_model,
     fixed_model,
@@ -19,16 +18,16 @@ from fixed_models import (
     save_image,
     tiercel,
 )
-from places import DATA, ROOT
+from places import DATA, DEVICE, ROOT, SHAPES, SHAPES_CLIP
+from sources import write_video
 
 PHOTO = cv2.imread(str(ROOT / "demo" / "astronaut.jpg"))[40:273, 100:401].copy()
 MODEL = ["-m", "m.onnx"]
-SHAPES = ["-m", ROOT / "demo" / "shapes.onnx"]
+WITH_SHAPES = ["-m", SHAPES]
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _files(in_scratch_folder):
     found = [((32, 64, 96, 112), 1, 0.75), ((0, 0, 20, 20), 0, 0.2)]
     fixed_model("m.onnx", [anchors(found)], metadata(), (128, 128))
 
@@ -40,12 +39,8 @@ def write_pictures(frames, folder="pictures"):
     return folder
 
 
-def write_video(path, count=3):
-    video = cv2.VideoWriter(path, cv2.VideoWriter_fourcc(*"MJPG"), 10, (128, 128))
-    for _ in range(count):
-        video.write(PHOTO[:128, :128].copy())
-    video.release()
-    return path
+def write_clip(path):
+    return write_video(path, [PHOTO[:128, :128].copy()] * 3, 10)
 
 
 def points(*words):
@@ -120,13 +115,13 @@ def test_points_are_drawn():
 
 def test_ids_count_within_each_source_and_each_video_of_a_folder_starts_anew():
     Path("both").mkdir()
-    records = run(*MODEL, "--track", write_video("both/a.avi"), write_video("both/b.avi"))
+    records = run(*MODEL, "--track", write_clip("both/a.avi"), write_clip("both/b.avi"))
     assert [ids(record) for record in records] == [[1]] * 6
     assert [ids(record) for record in run(*MODEL, "--track", "both")] == [[1]] * 3 + [[2]] * 3
 
 
 def test_tracking_lowers_the_confidence_unless_it_is_given():
-    eager = [*MODEL, "--track", "--track-high", 0.15, "--track-new", 0.15, write_video("a.avi")]
+    eager = [*MODEL, "--track", "--track-high", 0.15, "--track-new", 0.15, write_clip("a.avi")]
     assert ids(run(*eager)[-1]) == [1, 2]
     assert ids(run(*eager, "--conf", 0.3)[-1]) == [1]
 
@@ -135,7 +130,7 @@ def test_mot_files():
     expected = "".join(f"{n},1,32.0,64.0,64.0,48.0,0.75,-1,-1,-1\n" for n in (1, 2, 3))
     mot = [*MODEL, "--track", "--format", "mot"]
     assert tiercel("run", *mot, write_pictures([PHOTO[:128, :128]] * 3)).stdout == expected
-    tiercel("run", *mot, write_video("a.avi"), write_video("b.avi"), "-o", "out")
+    tiercel("run", *mot, write_clip("a.avi"), write_clip("b.avi"), "-o", "out")
     written = {path.name: path.read_text() for path in Path("out").iterdir()}
     assert written == {"a.txt": expected, "b.txt": expected}
     assert "-o FOLDER" in refusal("run", *mot, "a.avi", "b.avi", status=2)
@@ -150,7 +145,7 @@ def test_wrong_uses_of_tracking():
 
 @pytest.mark.slow
 def test_masks_keep_their_ids_after_slicing_and_parallel_decoding():
-    words = [*SHAPES, "--track", "--slice", "auto", "--max-frames", 4, ROOT / "demo" / "shapes.mp4"]
+    words = [*WITH_SHAPES, "--track", "--slice", "auto", "--max-frames", 4, SHAPES_CLIP]
     records = run(*words, "--decoders", 2)
     assert [ids(record) for record in records] == [ids(r) for r in run(*words, "--decoders", 1)]
     assert all(found["track"] and "mask" in found for r in records for found in r["objects"])
