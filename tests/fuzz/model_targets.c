@@ -1,5 +1,6 @@
 /* Models, their metadata, and names files. */
 #include <onnx.pb-c.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -133,11 +134,11 @@ void fuzz_metadata(const uint8_t *bytes, size_t size) {
     if (!end)
         return;
     const size_t model_size = (size_t)(end - bytes), text_size = size - model_size - strlen(mark);
-    char *text = tc_calloc(text_size + 1, 1);
+    char *text = strndup((const char *)end + strlen(mark), text_size);
     PROMISE(text);
     TcOnnx__Model metadata = TC_ONNX__MODEL__INIT;
     tc_model_options options = {0};
-    read_lines(memcpy(text, end + strlen(mark), text_size), &metadata, &options);
+    read_lines(text, &metadata, &options);
     /* Two messages one after the other parse as one with the fields of both. */
     uint8_t *file = tc_malloc(model_size + tc_onnx__model__get_packed_size(&metadata), 1);
     PROMISE(file);
@@ -145,7 +146,7 @@ void fuzz_metadata(const uint8_t *bytes, size_t size) {
     const size_t added = tc_onnx__model__pack(&metadata, file + model_size);
     open_as_a_pipeline_does(as_file(file, model_size + added), &options);
     tc_free(file);
-    tc_free(text);
+    free(text);
 }
 
 void fuzz_names(const uint8_t *bytes, size_t size) {
