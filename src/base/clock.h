@@ -11,6 +11,12 @@ static inline double tc_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+static inline double tc_unix_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 /* A negative timeout never ends. */
 static inline double tc_deadline_after(double timeout) {
     return timeout < 0 ? INFINITY : tc_now() + timeout;

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <math.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 
@@ -17,6 +18,11 @@ void tc_lock_eagerly(pthread_mutex_t *lock) {
         tc_relax();
     }
     pthread_mutex_lock(lock);
+}
+
+int32_t tc_usable_cores(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 void tc_cond_init(pthread_cond_t *cond) {

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -13,6 +14,9 @@ tiercel_status tc_thread_start(pthread_t *thread, const char *name, void *(*run)
 
 /* For a lock that is held for less time than falling asleep takes, and that crowds come for. */
 void tc_lock_eagerly(pthread_mutex_t *lock);
+
+/* How many the process may run on. */
+int32_t tc_usable_cores(void);
 
 /* For tc_cond_wait_until, whose deadline is on tc_now's clock. */
 void tc_cond_init(pthread_cond_t *cond);

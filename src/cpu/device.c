@@ -1,10 +1,10 @@
 /* Memory, queues and events on the CPU, where every call ends before it returns. */
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/thread.h"
 #include "cpu/cpu.h"
 #include "cpu/threads.h"
 
@@ -122,11 +122,6 @@ static const tc_device_ops ops = {
     .event_seconds = event_seconds,
 };
 
-static int32_t usable_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 tiercel_status tc_cpu_open(tc_device **opened, int32_t threads, tiercel_error *error) {
     *opened = NULL;
     cpu_device *cpu = tc_calloc(1, sizeof *cpu);
@@ -140,7 +135,7 @@ tiercel_status tc_cpu_open(tc_device **opened, int32_t threads, tiercel_error *e
     device->draw = &tc_cpu_draw_ops;
     device->vision = &tc_cpu_vision_ops;
     device->points = &tc_cpu_point_ops;
-    device->processors = threads > 0 ? threads : usable_cores();
+    device->processors = threads > 0 ? threads : tc_usable_cores();
     (void)snprintf(device->name, sizeof device->name, "CPU, %d threads", device->processors);
     const tiercel_status status = tc_threads_start(&cpu->threads, device->processors, error);
     if (status == TIERCEL_OK)

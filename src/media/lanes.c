@@ -43,7 +43,7 @@ struct tc_lanes {
     bool long_part; /* the lane that is splitting decodes before it has read all of its part */
     bool stopped, input_ended;
     tiercel_error input_failure;
-    lane lanes[TC_MAX_LANES];
+    lane lanes[TC_MAX_DECODERS];
 };
 
 static tiercel_status push(lane *self, decoded item) {

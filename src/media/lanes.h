@@ -9,7 +9,7 @@
 #include "media/decoder.h"
 #include "media/splitter.h"
 
-#define TC_MAX_LANES 32
+#define TC_MAX_DECODERS 32
 
 typedef struct tc_lanes tc_lanes;
 

@@ -5,7 +5,6 @@
  */
 #include "media/prefetch.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -246,13 +245,6 @@ static void *run_hardware(void *argument) {
     return NULL;
 }
 
-static int32_t count_cores(const tc_device *device) {
-    cpu_set_t cores;
-    if (!device->is_gpu)
-        return device->processors;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 static tiercel_status start_thread(tc_prefetch *self, void *(*run)(void *), tiercel_error *error) {
     TC_TRY(tc_thread_start(&self->threads[self->thread_count], "tc-image", run, self, error));
     self->thread_count++;
@@ -263,7 +255,8 @@ static tiercel_status start_threads(tc_prefetch *self, tiercel_error *error) {
     const tc_source_options *options = self->setup.options;
     const tc_device *device = tc_frame_pool_device(self->setup.pool);
     const int32_t images = tc_frames_wanted((int64_t)self->listing->count, options);
-    const int32_t workers = tc_clamp(tc_min(count_cores(device), images), 1, MOST_WORKERS);
+    const int32_t cores = device->is_gpu ? tc_usable_cores() : device->processors;
+    const int32_t workers = tc_clamp(tc_min(cores, images), 1, MOST_WORKERS);
     self->window = workers * SLOTS_PER_WORKER;
     self->use_hardware = device->is_gpu && !options->software && images >= FEWEST_FOR_HARDWARE;
     if (self->use_hardware)

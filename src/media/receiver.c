@@ -1,7 +1,6 @@
 #include "media/receiver.h"
 
 #include <libavutil/random_seed.h>
-#include <libavutil/time.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -39,10 +38,6 @@ struct tc_receiver {
     tiercel_error failure;
 };
 
-static double wall_time(void) {
-    return (double)av_gettime() * 1e-6;
-}
-
 static tc_arrival pop(tc_receiver *self) {
     const tc_arrival oldest = self->queue[self->first];
     self->first = (self->first + 1) % QUEUE_PACKETS;
@@ -77,7 +72,7 @@ static bool make_room(tc_receiver *self, bool key) {
 /* Takes the packet over. What comes before a connection's first key frame is not counted as lost.
  */
 static void enqueue(tc_receiver *self, AVPacket *packet, bool *started) {
-    tc_arrival arrived = {.packet = packet, .time = tc_now(), .wall_time = wall_time()};
+    tc_arrival arrived = {.packet = packet, .time = tc_now(), .wall_time = tc_unix_time()};
     pthread_mutex_lock(&self->lock);
     while (self->is_pipe && self->count >= PIPE_PACKETS && !self->stop)
         pthread_cond_wait(&self->may_receive, &self->lock);
@@ -100,7 +95,7 @@ static void enqueue(tc_receiver *self, AVPacket *packet, bool *started) {
 static void announce(tc_receiver *self, bool connected) {
     const tc_source_options *options = self->setup.options;
     if (options->on_connection && self->announces && !self->stop)
-        options->on_connection(options->user, connected, wall_time());
+        options->on_connection(options->user, connected, tc_unix_time());
 }
 
 static tiercel_status begin_connection(tc_receiver *self, const tc_stream *stream,

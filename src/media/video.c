@@ -54,10 +54,10 @@ static int32_t choose_lanes(video *self) {
     if (!tc_bitstream_understands(stream->parameters->codec_id))
         return 1;
     if (options->decoders > 0)
-        return tc_min(options->decoders, TC_MAX_LANES);
-    const int32_t limit = tc_min(self->decoding.units, TC_MAX_LANES - 1);
+        return tc_min(options->decoders, TC_MAX_DECODERS);
+    const int32_t limit = tc_min(self->decoding.units, TC_MAX_DECODERS - 1);
     const double frames = (double)options->every * tc_frames_wanted(stream->frame_count, options);
-    const int32_t paid_for = (int32_t)fmin(sqrt(frames / DECODER_COST), TC_MAX_LANES);
+    const int32_t paid_for = (int32_t)fmin(sqrt(frames / DECODER_COST), TC_MAX_DECODERS);
     return 1 + claim_extra_lanes(self, tc_clamp(paid_for - 1, 0, limit), limit);
 }
 
@@ -124,8 +124,9 @@ static void interrupt_video(tc_reader *reader) {
 static void close_video(tc_reader *reader) {
     video *self = (video *)reader;
     atomic_store(&self->stop, true);
-    tc_lanes_close(self->lanes);
+    /* First, since closing takes long and the next file may be opened meanwhile. */
     atomic_fetch_sub(extra_lanes_of(self), self->claimed_lanes);
+    tc_lanes_close(self->lanes);
     tc_splitter_close(self->splitter);
     tc_demuxer_close(self->demuxer);
     tc_free(self);

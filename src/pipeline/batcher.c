@@ -1,7 +1,6 @@
 /* Opening and closing a batcher, and changing its engine. */
 #include "pipeline/batcher.h"
 
-#include <sched.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -75,8 +74,7 @@ static tc_row_sizes sizes_of(const tiercel_tensor *tensors, size_t count) {
 
 /* A core is left for each of our two threads, and one for callers that have work. */
 static void plan_polling(tc_polling *polling, double seconds) {
-    cpu_set_t cores;
-    const int spare = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) - 3 : 0;
+    const int spare = tc_usable_cores() - 3;
     polling->seconds = spare < 0 ? 0.0 : seconds;
     atomic_init(&polling->places, spare);
 }

@@ -1,41 +1,40 @@
-/* Sources, and the threads that read them. */
+/* Adding and removing sources, and giving each a thread to be read on. */
 #include <inttypes.h>
-#include <math.h>
+#include <search.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/trace.h"
 #include "media/listing.h"
-#include "media/region.h"
 #include "pipeline/state.h"
 
 enum {
     FILE_READERS_PER_LANE = 8,
-    MAX_WAITING_EVENTS = 64,
 };
 
-/*
- * Seconds for which a frame waits for others although the GPU is idle. A file has no deadline, and
- * full batches cost less of both processors. A camera's wait is a small part of a frame's time.
- */
-#define FILE_PATIENCE 0.025
-#define LIVE_PATIENCE 0.003
+static int by_id(const void *a, const void *b) {
+    const int64_t first = ((const tc_feed *)a)->id, second = ((const tc_feed *)b)->id;
+    return (first > second) - (first < second);
+}
 
-void tc_feed_stop(tc_feed *feed) {
+static void stop(tc_feed *feed) {
     feed->stopped = true;
     if (feed->source)
         tc_source_interrupt(feed->source);
     pthread_cond_broadcast(&feed->room);
 }
 
-void tc_feed_unlink(tc_feed *feed) {
-    *(feed->previous ? &feed->previous->next : &feed->pipeline->feeds) = feed->next;
-    if (feed->next)
-        feed->next->previous = feed->previous;
+static void stop_if_on_lane(const void *node, VISIT visit, void *lane) {
+    tc_feed *feed = *(tc_feed *const *)node;
+    if ((visit == postorder || visit == leaf) && (!lane || feed->lane == lane))
+        stop(feed);
 }
 
-void tc_feed_free(tc_feed *feed) {
+void tc_stop_feeds(tiercel_pipeline *pipeline, tc_lane *lane) {
+    twalk_r(pipeline->feeds, stop_if_on_lane, lane);
+}
+
+static void free_feed(void *item) {
+    tc_feed *feed = item;
     if (feed->waiting.count && feed->waiting.last == feed->end)
         feed->end = NULL;
     tc_job_free_all(&feed->waiting);
@@ -48,6 +47,15 @@ void tc_feed_free(tc_feed *feed) {
     tc_free(feed->path);
     tc_free(feed->label);
     tc_free(feed);
+}
+
+void tc_feed_retire(tc_feed *feed) {
+    tdelete(feed, &feed->pipeline->feeds, by_id);
+    free_feed(feed);
+}
+
+void tc_free_feeds(tiercel_pipeline *pipeline) {
+    tdestroy(pipeline->feeds, free_feed);
 }
 
 static bool wants_class(const tc_feed *feed, const char *name) {
@@ -67,214 +75,6 @@ size_t tc_feed_select(const tc_feed *feed, tiercel_object *objects, size_t count
     return kept;
 }
 
-static tc_job *create_job(const tc_feed *feed, const char *file) {
-    tc_job *job = tc_job_create(feed->collection && file ? file : feed->label);
-    if (job) {
-        job->result.source_id = feed->id;
-        job->result.user = feed->options.user;
-    }
-    return job;
-}
-
-/* The source's own thread calls this, and must not be held up: events that pile up are lost. */
-static void on_connection(void *user, bool connected, double wall_time) {
-    tc_feed *feed = user;
-    tc_job *job = create_job(feed, NULL);
-    if (!job)
-        return;
-    job->result.event = connected ? TIERCEL_EVENT_CONNECTED : TIERCEL_EVENT_LOST;
-    job->result.live = true;
-    job->result.wall_time = wall_time;
-    pthread_mutex_lock(&feed->pipeline->lock);
-    if (feed->waiting.count < feed->lane->max_frames + MAX_WAITING_EVENTS)
-        tc_feed_push(feed, job, 0.0);
-    else
-        tc_job_free(job);
-    pthread_mutex_unlock(&feed->pipeline->lock);
-}
-
-static tiercel_status open_source(tc_feed *feed, tc_source **source, tiercel_error *error) {
-    const tc_source_options options = {
-        .max_frames = feed->options.frame_rate > 0.0 ? 0 : feed->options.max_frames,
-        .every = feed->options.every,
-        .loops = feed->options.loops,
-        .matrix = feed->options.matrix,
-        .decoders = feed->live && !feed->options.decoders ? 1 : feed->options.decoders,
-        .software = feed->options.software,
-        .notifier = feed->pipeline->notifier,
-        .on_connection = feed->pipeline->events ? on_connection : NULL,
-        .user = feed,
-    };
-    return tc_source_open(source, feed->lane->device, feed->path, &options, error);
-}
-
-/* Time starts again with each file of a folder. The slack allows for rounded timestamps. */
-static bool is_due(tc_feed *feed, double time) {
-    const double period = 1.0 / feed->options.frame_rate, slack = fmin(0.002, period / 4);
-    if (time <= feed->last_time || time > feed->next_time + period)
-        feed->next_time = time;
-    feed->last_time = time;
-    if (time + slack < feed->next_time)
-        return false;
-    feed->next_time += period;
-    return true;
-}
-
-static tiercel_status read_frame(tc_feed *feed, tc_frame **frame, const char **file,
-                                 tiercel_error *error) {
-    if (feed->options.max_frames && feed->frames_read == feed->options.max_frames)
-        return TIERCEL_END;
-    for (int64_t dropped = 0;; (*frame)->release(*frame)) {
-        TC_TRY(tc_source_read(feed->source, frame, file, error));
-        dropped = (*frame)->dropped += dropped;
-        if (feed->options.frame_rate == 0.0 || is_due(feed, (*frame)->time)) {
-            feed->frames_read++;
-            return TIERCEL_OK;
-        }
-    }
-}
-
-static void take_frame(const tc_feed *feed, tc_job *job, tc_frame *frame) {
-    const tiercel_rect *wanted = &feed->options.region;
-    frame->region = (tc_rect){0};
-    if ((!wanted->width ||
-         tc_clip_region(&frame->region, wanted, &frame->picture, &job->error) == TIERCEL_OK) &&
-        tc_lane_take_frame(feed->lane, job, frame, feed->options.angle, &job->error) == TIERCEL_OK)
-        return;
-    tc_error_context(&job->error, "%s", job->name);
-    job->result.frame = frame->index;
-    frame->release(frame);
-}
-
-/* A frame, or the error of one file. */
-static tiercel_status read_job(tc_feed *feed, tc_job **job, tiercel_error *error) {
-    tc_frame *frame = NULL;
-    const char *file = NULL;
-    tiercel_error failure;
-    const double start = tc_now();
-    tc_trace_begin("read", 1);
-    const tiercel_status status = read_frame(feed, &frame, &file, &failure);
-    tc_trace_end();
-    if (status == TIERCEL_END)
-        return status;
-    *job = create_job(feed, file);
-    if (!*job) {
-        if (status == TIERCEL_OK)
-            frame->release(frame);
-        return tc_out_of_memory(error);
-    }
-    (*job)->read_seconds = tc_now() - start;
-    (*job)->result.frame_rate = feed->info.frame_rate;
-    (*job)->result.live = feed->live;
-    (*job)->result.still =
-        feed->collection && file ? !tc_is_named_as_video(file) : feed->info.still;
-    if (status == TIERCEL_OK)
-        take_frame(feed, *job, frame);
-    else
-        (*job)->error = failure;
-    return TIERCEL_OK;
-}
-
-static double unix_time(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-/* This and the functions below are entered and left with the lock. */
-static void wait_until(tc_feed *feed, double deadline, bool or_room) {
-    while (!feed->stopped && !(or_room && tc_feed_has_room(feed, 0)) && tc_now() < deadline)
-        tc_cond_wait_until(&feed->room, &feed->pipeline->lock, deadline);
-}
-
-/*
- * A live frame that finds no room takes the place of the oldest. A recording piped in runs ahead of
- * its timestamps, and for as long as it does it can wait like a file.
- */
-static void push_live(tc_feed *feed, tc_job *job) {
-    if (feed->start == 0.0 || job->result.frame == 0) /* as each file of a folder starts */
-        feed->start = tc_now() - job->result.time;
-    if (!feed->info.live) {
-        wait_until(feed, feed->start + job->result.time, false);
-        job->result.wall_time = unix_time();
-    } else if (!strcmp(feed->path, "-")) {
-        wait_until(feed, feed->start + job->result.time, true);
-    }
-    if (feed->waiting.count && !feed->waiting.first->frame)
-        wait_until(feed, INFINITY, true);
-    const bool drops = !tc_feed_has_room(feed, 0) && feed->waiting.first->frame;
-    tc_feed_push(feed, job, LIVE_PATIENCE);
-    if (drops) {
-        tc_job *oldest = tc_feed_drop_oldest(feed);
-        pthread_mutex_unlock(&feed->pipeline->lock);
-        tc_job_free(oldest);
-        pthread_mutex_lock(&feed->pipeline->lock);
-    }
-}
-
-static void read_frames(tc_feed *feed) {
-    pthread_mutex_t *lock = &feed->pipeline->lock;
-    while (!feed->stopped) {
-        tc_job *job;
-        pthread_mutex_unlock(lock);
-        const tiercel_status status = read_job(feed, &job, &feed->end->error);
-        pthread_mutex_lock(lock);
-        if (status != TIERCEL_OK)
-            break;
-        if (feed->live && job->frame) {
-            push_live(feed, job);
-        } else {
-            wait_until(feed, INFINITY, true);
-            tc_feed_push(feed, job, FILE_PATIENCE);
-        }
-    }
-}
-
-static tc_source_info describe_source(const tc_source *source,
-                                      const tiercel_source_options *options) {
-    tc_source_info info = tc_source_describe(source);
-    info.frame_rate /= options->every ? (double)options->every : 1.0;
-    if (options->frame_rate > 0.0 && options->frame_rate < info.frame_rate) {
-        info.frame_count =
-            (int64_t)((double)info.frame_count * (options->frame_rate / info.frame_rate));
-        info.frame_rate = options->frame_rate;
-    }
-    if (options->max_frames && info.frame_count > options->max_frames)
-        info.frame_count = options->max_frames;
-    return info;
-}
-
-static void close_source(tiercel_pipeline *pipeline, tc_source *source) {
-    pthread_mutex_unlock(&pipeline->lock);
-    tc_source_close(source);
-    pthread_mutex_lock(&pipeline->lock);
-}
-
-/* Gives the source if it is still to be closed. */
-static tc_source *read_source(tc_feed *feed) {
-    tiercel_pipeline *pipeline = feed->pipeline;
-    tc_source *source;
-    pthread_mutex_unlock(&pipeline->lock);
-    const tiercel_status status = open_source(feed, &source, &feed->end->error);
-    pthread_mutex_lock(&pipeline->lock);
-    pipeline->opened_count++;
-    if (status != TIERCEL_OK)
-        return NULL;
-    feed->source = source;
-    feed->info = describe_source(source, &feed->options);
-    feed->live = feed->info.live || (feed->options.realtime && !feed->info.still);
-    pipeline->stats.expected_frames += feed->info.frame_count;
-    pipeline->uncounted += !feed->info.frame_count;
-    read_frames(feed);
-    pipeline->stats.expected_frames += feed->frames_read - feed->info.frame_count;
-    pipeline->uncounted -= !feed->info.frame_count;
-    feed->source = NULL;
-    if (!feed->info.live)
-        return source;
-    close_source(pipeline, source); /* until then it may tell the feed of connections */
-    return NULL;
-}
-
 static tc_lane *least_busy_lane(tiercel_pipeline *pipeline) {
     tc_lane *best = &pipeline->lanes[0];
     for (tc_lane *lane = best + 1; lane < pipeline->lanes + pipeline->lane_count; lane++)
@@ -282,27 +82,6 @@ static tc_lane *least_busy_lane(tiercel_pipeline *pipeline) {
             (best->failure.status != TIERCEL_OK || lane->feed_count < best->feed_count))
             best = lane;
     return best;
-}
-
-/*
- * The feed may be freed as soon as the lock is given up after its end. Hardware decoders take long
- * to close, so neither that nor the last batch waits for them.
- */
-static void run_feed(tc_feed *feed) {
-    tiercel_pipeline *pipeline = feed->pipeline;
-    tc_lane *lane = feed->lane = least_busy_lane(pipeline);
-    tc_source *source = NULL;
-    lane->feed_count++;
-    if (lane->failure.status != TIERCEL_OK) {
-        feed->end->error = lane->failure;
-        tc_error_context(&feed->end->error, "%s", feed->label);
-    } else if (!feed->stopped) {
-        source = read_source(feed);
-    }
-    const bool last = --lane->feed_count == 0 && !pipeline->first_pending;
-    tc_feed_push(feed, feed->end, last ? 0.0 : FILE_PATIENCE);
-    if (source)
-        close_source(pipeline, source);
 }
 
 static tc_feed *next_pending(tiercel_pipeline *pipeline) {
@@ -319,7 +98,7 @@ static void *run_reader(void *argument) {
     const bool live = feed->live;
     pthread_mutex_lock(&pipeline->lock);
     for (; feed; feed = live ? NULL : next_pending(pipeline))
-        run_feed(feed);
+        tc_feed_read(feed, least_busy_lane(pipeline));
     const bool joins = pipeline->has_ended_reader;
     const pthread_t before = pipeline->ended_reader;
     pipeline->ended_reader = pthread_self();
@@ -358,15 +137,17 @@ static tiercel_status admit(tc_feed *feed, int64_t *source_id, tiercel_error *er
     if (pipeline->finished)
         return tc_fail(error, TIERCEL_ERROR_STATE, "the pipeline is finished: it takes no sources");
     feed->id = pipeline->added_count + 1;
-    feed->end = create_job(feed, NULL);
+    feed->end = tc_feed_create_job(feed, NULL);
     if (!feed->end)
         return tc_out_of_memory(error);
     feed->end->result.event = TIERCEL_EVENT_ENDED;
-    TC_TRY(start_feed(feed, error));
-    feed->next = pipeline->feeds;
-    if (feed->next)
-        feed->next->previous = feed;
-    pipeline->feeds = feed;
+    if (!tsearch(feed, &pipeline->feeds, by_id))
+        return tc_out_of_memory(error);
+    const tiercel_status status = start_feed(feed, error);
+    if (status != TIERCEL_OK) {
+        tdelete(feed, &pipeline->feeds, by_id);
+        return status;
+    }
     pipeline->added_count++;
     pipeline->unanswered++;
     if (source_id)
@@ -400,7 +181,7 @@ tiercel_status tc_pipeline_add_source(tiercel_pipeline *pipeline, const char *pa
     const tiercel_status status = copied ? admit(feed, source_id, error) : tc_out_of_memory(error);
     pthread_mutex_unlock(&pipeline->lock);
     if (status != TIERCEL_OK)
-        tc_feed_free(feed);
+        free_feed(feed);
     return status;
 }
 
@@ -408,9 +189,9 @@ tiercel_status tc_pipeline_remove_source(tiercel_pipeline *pipeline, int64_t sou
                                          tiercel_error *error) {
     pthread_mutex_lock(&pipeline->lock);
     const bool known = source_id >= 1 && source_id <= pipeline->added_count;
-    for (tc_feed *feed = pipeline->feeds; feed; feed = feed->next)
-        if (feed->id == source_id)
-            tc_feed_stop(feed);
+    tc_feed *const *found = tfind(&(tc_feed){.id = source_id}, &pipeline->feeds, by_id);
+    if (found)
+        stop(*found);
     pthread_mutex_unlock(&pipeline->lock);
     return known ? TIERCEL_OK
                  : tc_fail(error, TIERCEL_ERROR_ARGUMENT, "there is no source %" PRId64, source_id);

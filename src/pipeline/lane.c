@@ -1,5 +1,4 @@
-/* One device's two threads: the batcher starts batches, and the collector ends them. */
-#include <inttypes.h>
+/* One device: the jobs that wait for it, and the thread that starts them in batches. */
 #include <math.h>
 
 #include "base/alloc.h"
@@ -55,16 +54,12 @@ static void leave_ready_feeds(tc_lane *lane, const tc_feed *feed) {
         lane->last_ready = before;
 }
 
-static bool is_backed_up(const tiercel_pipeline *pipeline) {
-    return pipeline->done.count >= pipeline->done_limit;
-}
-
 /*
  * Whose job is next, if any. Unreceived results hold up all but requests: those add none, and the
  * thread that waits for one may be the one that receives.
  */
 static tc_feed *next_feed(const tc_lane *lane) {
-    if (!is_backed_up(lane->pipeline))
+    if (!tc_is_backed_up(lane->pipeline))
         return lane->first_ready;
     tc_feed *feed = &lane->pipeline->submitted;
     return feed->lane == lane && feed->waiting.count && feed->waiting.first->ticket ? feed : NULL;
@@ -94,7 +89,7 @@ void tc_feed_push(tc_feed *feed, tc_job *job, double patience) {
     const bool was_full = is_full(lane);
     queue_job(feed, job, patience);
     if ((job->due < lane->due && is_idle(lane)) || was_full != is_full(lane) ||
-        (job->ticket && is_backed_up(lane->pipeline)))
+        (job->ticket && tc_is_backed_up(lane->pipeline)))
         pthread_cond_signal(&lane->batcher_wake);
     lane->due = fmin(lane->due, job->due);
 }
@@ -160,7 +155,7 @@ static bool await_batch(tc_lane *lane) {
         const uint64_t in_flight = lane->taken - lane->collected;
         double *account = &pipeline->stats.input_wait_seconds;
         double deadline = INFINITY;
-        if (is_backed_up(pipeline) && !next_feed(lane))
+        if (tc_is_backed_up(pipeline) && !next_feed(lane))
             account = &pipeline->stats.output_wait_seconds;
         else if (in_flight == (uint64_t)lane->slot_count || lane->launched < lane->taken)
             account = &pipeline->stats.device_wait_seconds;
@@ -231,124 +226,10 @@ static void *run_batcher(void *argument) {
     return NULL;
 }
 
-static void adopt_findings(tc_job *job, tc_findings *findings) {
-    tc_turn_findings_back(job->frame, findings);
-    job->findings = findings->storage;
-    if (findings->error.status != TIERCEL_OK) {
-        job->error = findings->error;
-        return;
-    }
-    job->result.objects = findings->objects;
-    job->result.object_count = tc_feed_select(job->feed, findings->objects, findings->object_count);
-    job->result.top = findings->top;
-    job->result.top_count = findings->top_count;
-    job->result.truncated = findings->truncated;
-}
-
-/* After a failure there are no findings. */
-static void await_slot(tc_lane *lane, int32_t index) {
-    tc_slot *slot = &lane->slots[index];
-    const bool found =
-        lane->analyzer && slot->frame_count && slot->error.status == TIERCEL_OK &&
-        tc_analyzer_collect(lane->analyzer, index, lane->findings, &slot->error) == TIERCEL_OK;
-    tc_tracking_await(lane, slot);
-    for (int32_t i = 0; found && slot->error.status != TIERCEL_OK && i < slot->frame_count; i++)
-        tc_free(lane->findings[i].storage);
-}
-
-static void collect(tc_lane *lane, int32_t index) {
-    tc_slot *slot = &lane->slots[index];
-    tc_trace_begin("collect", slot->frame_count);
-    await_slot(lane, index);
-    tc_trace_end();
-    slot->analyzed = tc_now();
-    tc_trace_begin("finish", slot->frame_count);
-    int32_t place = 0;
-    for (tc_job *job = slot->jobs.first; job; job = job->next) {
-        if (job == job->feed->end) /* freeing may wait for the device, so not under the lock */
-            tc_tracking_end(job->feed);
-        if (!job->frame)
-            continue;
-        if (slot->error.status == TIERCEL_OK)
-            adopt_findings(job, &lane->findings[place]);
-        else
-            job->error = slot->error;
-        if (job->error.status == TIERCEL_OK)
-            tc_tracking_collect(lane, slot, place, job);
-        if (job->error.status == TIERCEL_OK)
-            (void)tc_lane_keep(lane, job, &job->error);
-        place++;
-        if (job->error.status != TIERCEL_OK)
-            tc_error_context(&job->error, "%s%sframe %" PRId64, job->name, job->name[0] ? ", " : "",
-                             job->result.frame);
-        tc_job_release_frame(job);
-    }
-    tc_trace_end();
-}
-
-/* A failed GPU stays failed, so its sources stop and all that is pending gets the same answer. */
-static void fail_lane(tc_lane *lane, const tiercel_error *error) {
-    lane->failure = *error;
-    for (tc_feed *feed = lane->pipeline->feeds; feed; feed = feed->next)
-        if (feed->lane == lane)
-            tc_feed_stop(feed);
-}
-
-static void deliver(tiercel_pipeline *pipeline, tc_job *job, tc_job_queue *requested) {
-    pipeline->unanswered--;
-    if (job == job->feed->end) {
-        job->feed->end = NULL;
-        tc_feed_unlink(job->feed);
-        tc_feed_free(job->feed);
-    }
-    if (job->result.event && !pipeline->events && job->error.status == TIERCEL_OK)
-        tc_job_free(job);
-    else
-        tc_job_push(job->ticket ? requested : &pipeline->done, job);
-}
-
-static void deliver_slot(tc_lane *lane, tc_slot *slot, tc_job_queue *requested) {
-    tiercel_pipeline *pipeline = lane->pipeline;
-    if (slot->error.status == TIERCEL_ERROR_DEVICE && lane->failure.status == TIERCEL_OK)
-        fail_lane(lane, &slot->error);
-    tc_count_batch(pipeline, slot);
-    while (slot->jobs.first)
-        deliver(pipeline, tc_job_pop(&slot->jobs), requested);
-    lane->collected++;
-    if (lane->first_ready || is_backed_up(pipeline) ||
-        lane->wait_account != &pipeline->stats.input_wait_seconds)
-        pthread_cond_signal(&lane->batcher_wake);
-    tc_pipeline_wake_receivers(pipeline);
-}
-
-static void *run_collector(void *argument) {
-    tc_lane *lane = argument;
-    tc_callback_depth = 1; /* and here, for crops and for a batch that is redone */
-    pthread_mutex_t *lock = &lane->pipeline->lock;
-    pthread_mutex_lock(lock);
-    while (lane->collected < lane->taken || !lane->batcher_ended) {
-        if (lane->collected == lane->launched) {
-            pthread_cond_wait(&lane->collector_wake, lock);
-            continue;
-        }
-        const int32_t index = (int32_t)(lane->collected % (uint64_t)lane->slot_count);
-        pthread_mutex_unlock(lock);
-        collect(lane, index);
-        pthread_mutex_lock(lock);
-        tc_job_queue requested = {0};
-        deliver_slot(lane, &lane->slots[index], &requested);
-        pthread_mutex_unlock(lock); /* the threads that wake up come straight back for it */
-        tc_job_answer_all(&requested);
-        pthread_mutex_lock(lock);
-    }
-    pthread_mutex_unlock(lock);
-    return NULL;
-}
-
 static tiercel_status start_threads(tc_lane *lane, tiercel_error *error) {
     TC_TRY(tc_thread_start(&lane->batcher, "tc-batch", run_batcher, lane, error));
     lane->has_batcher = true;
-    TC_TRY(tc_thread_start(&lane->collector, "tc-collect", run_collector, lane, error));
+    TC_TRY(tc_thread_start(&lane->collector, "tc-collect", tc_run_collector, lane, error));
     lane->has_collector = true;
     return TIERCEL_OK;
 }

@@ -129,8 +129,8 @@ tiercel_status tc_pipeline_descriptor(tiercel_pipeline *pipeline, int *descripto
 
 static void finish(tiercel_pipeline *pipeline, bool stop_sources) {
     pipeline->finished = true;
-    for (tc_feed *feed = pipeline->feeds; feed && stop_sources; feed = feed->next)
-        tc_feed_stop(feed);
+    if (stop_sources)
+        tc_stop_feeds(pipeline, NULL);
     pthread_cond_broadcast(&pipeline->submitted.room);
     tc_pipeline_wake_receivers(pipeline);
 }
@@ -157,11 +157,7 @@ static void end_threads(tiercel_pipeline *pipeline) {
 
 void tc_pipeline_close(tiercel_pipeline *pipeline) {
     end_threads(pipeline);
-    while (pipeline->feeds) {
-        tc_feed *feed = pipeline->feeds;
-        pipeline->feeds = feed->next;
-        tc_feed_free(feed);
-    }
+    tc_free_feeds(pipeline);
     tc_job_free_all(&pipeline->submitted.waiting);
     tc_tracking_end(&pipeline->submitted);
     tc_job_free_all(&pipeline->done);

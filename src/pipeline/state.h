@@ -20,7 +20,6 @@
 #define TC_WHOLE_BATCH (1 << 24)
 
 typedef struct tc_feed {
-    struct tc_feed *next, *previous; /* among all of the pipeline's */
     struct tc_feed *next_ready, *next_pending;
     tiercel_pipeline *pipeline;
     struct tc_lane *lane; /* NULL until it is read */
@@ -93,7 +92,8 @@ struct tiercel_pipeline {
     int32_t uploading; /* frames that have a place in `submitted` and are not there yet */
     int64_t submitted_count;
 
-    tc_feed *feeds, *first_pending, *last_pending;
+    void *feeds; /* a tsearch tree, by id */
+    tc_feed *first_pending, *last_pending;
     int64_t added_count, opened_count, uncounted; /* sources; the last have no frame count */
     int32_t readers, file_readers;                /* threads */
     pthread_t ended_reader;                       /* the last one, still to be joined */
@@ -107,8 +107,7 @@ struct tiercel_pipeline {
     tiercel_pipeline_stats stats; /* `batch_fill` is a sum here */
 };
 
-/* These three are called without the lock. Join and close also after a failure.
- */
+/* These three are called without the lock. Join and close also after a failure. */
 tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_error *error);
 void tc_lane_join(tc_lane *lane);
 void tc_lane_close(tc_lane *lane);
@@ -123,6 +122,14 @@ tiercel_status tc_lane_take_frame(const tc_lane *lane, tc_job *job, tc_frame *fr
 /* Gives a job whose result is complete what the options ask to keep. Without the lock. */
 tiercel_status tc_lane_keep(const tc_lane *lane, tc_job *job, tiercel_error *error);
 
+/* These need no lock either. A job is named after `file` in a folder or list; NULL without memory.
+ */
+tc_job *tc_feed_create_job(const tc_feed *feed, const char *file);
+/* Moves the objects that the feed asked for to the front, and counts them. */
+size_t tc_feed_select(const tc_feed *feed, tiercel_object *objects, size_t count);
+void tc_free_feeds(tiercel_pipeline *pipeline);
+void *tc_run_collector(void *argument); /* a lane */
+
 /* The rest is called with the lock. */
 void tc_pipeline_wake_receivers(tiercel_pipeline *pipeline);
 bool tc_feed_has_room(const tc_feed *feed, int32_t reserved);
@@ -130,16 +137,19 @@ void tc_feed_push(tc_feed *feed, tc_job *job, double patience);
 /* For a job whose thread is going to wait for it. May give up the lock for a while. */
 void tc_feed_push_awaited(tc_feed *feed, tc_job *job);
 tc_job *tc_feed_drop_oldest(tc_feed *feed);
-void tc_feed_stop(tc_feed *feed);
-void tc_feed_unlink(tc_feed *feed);
+/* Reads the source to its end, and gives up the lock meanwhile. The feed may then be gone. */
+void tc_feed_read(tc_feed *feed, tc_lane *lane);
+/* Those on one lane, or with NULL all. */
+void tc_stop_feeds(tiercel_pipeline *pipeline, tc_lane *lane);
+/* Frees a feed whose end has been delivered. */
+void tc_feed_retire(tc_feed *feed);
 /* Adds a collected batch to the pipeline's counters. */
 void tc_count_batch(tiercel_pipeline *pipeline, const tc_slot *slot);
 /* Adds the batcher's sleep so far to them. */
 void tc_count_wait(tc_lane *lane);
 
-void tc_feed_free(tc_feed *feed);
-
-/* Moves the objects that the feed asked for to the front, and counts them. Needs no lock. */
-size_t tc_feed_select(const tc_feed *feed, tiercel_object *objects, size_t count);
+static inline bool tc_is_backed_up(const tiercel_pipeline *pipeline) {
+    return pipeline->done.count >= pipeline->done_limit;
+}
 
 #endif
