@@ -1,11 +1,11 @@
-"""Host allocations fail in turn while each kind of head is compiled; see tests/faults."""
+"""The programs of tests/faults, on inputs that only Python makes."""
 
 import subprocess
 
 import onnx
 import pytest
 
-from fixed_models import metadata
+from fixed_models import colour_model, metadata, parse, save_image
 from places import BUILD
 from test_network_heads import CLASSES, end_to_end, export, oriented, pose, segment
 
@@ -27,3 +27,13 @@ def test_compiling_a_head_survives_every_failed_allocation(head, tmp_path):
     onnx.save(model, path)
     done = subprocess.run([BUILD / "test_faults", "models", path], capture_output=True, text=True)
     assert done.returncode == 0 and " faults at " in done.stdout, done.stderr[-2000:]
+
+
+def test_a_gpu_that_fails_in_mid_run_ends_it_with_status_1(tmp_path):
+    model, photo = colour_model(tmp_path / "m.onnx"), save_image(tmp_path / "a.png", (32, 32))
+    words = ["run", "--device", "cuda", "-m", model, "--loop", "1000000000", photo]
+    done = subprocess.run(
+        [BUILD / "tiercel_on_failing_gpu", *words], capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 1 and "frame 4: a launch failed" in done.stderr
+    assert [record["frame"] for record in parse(done.stdout)] == [0, 1, 2, 3]

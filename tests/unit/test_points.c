@@ -4,6 +4,7 @@
 
 #include <tiercel/tiercel.h>
 
+#include "base/clock.h"
 #include "support/testing.h"
 
 enum {
@@ -254,6 +255,42 @@ static void bad_options_are_refused(void **state) {
     assert_int_equal(tiercel_pipeline_open(&pipeline, &options, NULL), TIERCEL_ERROR_ARGUMENT);
 }
 
+/* So many points with so large a window keep a GPU busy for many milliseconds a frame. */
+static void threads_sleep_while_the_gpu_works(void **state) {
+    enum {
+        SIDE = 1024,
+        FRAMES = 40
+    };
+    static uint8_t noise[SIDE * SIDE];
+    (void)device_of(state);
+    uint64_t seed = 1;
+    for (size_t i = 0; i < sizeof noise; i++)
+        noise[i] = (uint8_t)random_bits(&seed);
+    const tiercel_point_options points =
+        TIERCEL_POINT_OPTIONS(.corners =
+                                  &TIERCEL_CORNER_OPTIONS(.max_corners = 65536, .min_distance = 2),
+                              .flow = &TIERCEL_FLOW_OPTIONS(.window = 63));
+    const tiercel_frame frame = TIERCEL_FRAME(.format = TIERCEL_FORMAT_GREY, .width = SIDE,
+                                              .height = SIDE, .planes = {noise});
+    tiercel_error error;
+    tiercel_pipeline *pipeline;
+    assert_ok(tiercel_pipeline_open(
+        &pipeline, &TIERCEL_PIPELINE_OPTIONS(.device = "cuda", .points = &points), &error));
+    clock_t cpu = 0;
+    double start = 0;
+    for (int32_t i = -3; i < FRAMES; i++) {
+        if (i == 0)
+            cpu = clock(), start = tc_now();
+        const tiercel_result *result;
+        assert_ok(tiercel_pipeline_run(pipeline, &frame, &result, &error));
+        tiercel_result_release(result);
+    }
+    const double busy = (double)(clock() - cpu) / CLOCKS_PER_SEC / (tc_now() - start);
+    tiercel_pipeline_close(pipeline);
+    if (busy > 0.5)
+        fail_msg("%.2f cores were busy", busy);
+}
+
 int main(int count, char **arguments) {
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
@@ -264,6 +301,7 @@ int main(int count, char **arguments) {
         ON_BOTH(lost_points_are_replaced),
         ON_BOTH(blank_frames_and_new_sizes_start_anew),
         ON_CUDA(the_gpu_finds_the_same_bits),
+        ON_CUDA(threads_sleep_while_the_gpu_works),
         cmocka_unit_test(bad_options_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

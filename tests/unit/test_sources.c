@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "cpu/cpu.h"
+#include "cuda/cuda.h"
 #include "device/draw.h"
 #include "media/listing.h"
 #include "media/source.h"
@@ -198,6 +199,31 @@ static void a_failed_allocation_is_an_error_and_then_the_end(void **state) {
     }
 }
 
+/* FFmpeg's own way to use a GPU makes every wait in the host program a blocking one. */
+static void decoding_leaves_the_programs_cuda_flags_alone(void **state) {
+    enum {
+        SCHEDULING = 7,
+        YIELD = 2
+    };
+    (void)device_of(state);
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    int (*set_flags)(int gpu, unsigned flags), (*get_state)(int gpu, unsigned *flags, int *active);
+    *(void **)&set_flags = dlsym(driver, "cuDevicePrimaryCtxSetFlags_v2");
+    *(void **)&get_state = dlsym(driver, "cuDevicePrimaryCtxGetState");
+    unsigned before, after;
+    assert_int_equal(set_flags(0, YIELD) || get_state(0, &before, &(int){0}), 0);
+    assert_int_equal(before & SCHEDULING, YIELD);
+    tiercel_error error;
+    tc_device *device;
+    assert_ok(tc_cuda_open(&device, 0, false, &error));
+    tc_source *source = open_clip(device, (tc_source_options){0});
+    skip_frames(source, FRAMES);
+    tc_source_close(source);
+    device->ops->close(device);
+    assert_int_equal(get_state(0, &after, &(int){0}), 0);
+    assert_int_equal(after, before);
+}
+
 typedef struct notice_count {
     const char *words;
     atomic_int count;
@@ -361,6 +387,7 @@ int main(void) {
         ON_BOTH(frames_outlive_an_interrupted_source),
         cmocka_unit_test(memory_does_not_grow_with_the_length),
         cmocka_unit_test(a_failed_allocation_is_an_error_and_then_the_end),
+        ON_CUDA(decoding_leaves_the_programs_cuda_flags_alone),
         cmocka_unit_test(software_takes_over_without_the_video_library),
         cmocka_unit_test(large_jpegs_are_gathered_and_keep_their_order),
         ON_CPU(running_out_of_descriptors_is_named),
