@@ -62,6 +62,19 @@ TIERCEL_API tiercel_status tiercel_writer_close(tiercel_writer *writer, tiercel_
 TIERCEL_API tiercel_status tiercel_draw(const tiercel_result *result, uint8_t *pixels, size_t pitch,
                                         tiercel_error *error);
 
+/* The smallest rectangle that holds a mask of one of the result's objects; zeros if it is empty. */
+TIERCEL_API tiercel_status tiercel_mask_bounds(const tiercel_result *result,
+                                               const tiercel_mask *mask, tiercel_rect *bounds,
+                                               tiercel_error *error);
+
+/*
+ * Sets the mask's pixels to 1 and leaves the others alone. `pixels` has a byte for each pixel of
+ * `window`, which lies within the frame, or of the whole frame if that is NULL.
+ */
+TIERCEL_API tiercel_status tiercel_mask_fill(const tiercel_result *result, const tiercel_mask *mask,
+                                             const tiercel_rect *window, uint8_t *pixels,
+                                             size_t pitch, tiercel_error *error);
+
 #ifdef __cplusplus
 }
 #endif

@@ -7,8 +7,7 @@ for result in pipeline.stream("video.mp4"):
     print(result.objects)
 """
 
-from typing import TYPE_CHECKING
-
+from ._abi import VERSION as _VERSION
 from ._batcher import Batcher, BatcherStats
 from ._device import Device, probe
 from ._engine import Engine, Tensor
@@ -25,7 +24,6 @@ from ._errors import (
     UnsupportedError,
 )
 from ._frame import Frame
-from ._library import lib as _lib
 from ._masks import Masks
 from ._model import Model, ModelInfo, ModelOptions
 from ._objects import ClassScore, Object, Objects
@@ -46,12 +44,4 @@ __all__ = [
     "Writer", "probe",
 ]  # fmt: skip
 
-__version__: str
-
-if not TYPE_CHECKING:  # or type checkers would take any name for one of the package's
-
-    def __getattr__(name: str) -> str:
-        """The library is loaded at its first use, and not by the import."""
-        if name == "__version__":
-            return _lib.tiercel_version().decode()
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__version__ = ".".join(map(str, _VERSION))

@@ -23,6 +23,7 @@ from ctypes import (
 )
 from typing import Any, ClassVar
 
+VERSION = (0, 1, 0)
 OK, AGAIN = 0, 1
 ERROR_STATE = -9
 SLICE_AUTO = -1
@@ -446,7 +447,6 @@ CODES = {
     "d": c_double,
 }
 FUNCTIONS = {
-    "tiercel_version": "t",
     "tiercel_device_probe": "i tpp",
     "tiercel_model_open": "i ptpp",
     "tiercel_model_from_engine": "i pppp",
@@ -488,4 +488,6 @@ FUNCTIONS = {
     "tiercel_writer_flush": "i pp",
     "tiercel_writer_close": "i pp",
     "tiercel_draw": "i ppzp",
+    "tiercel_mask_bounds": "i pppp",
+    "tiercel_mask_fill": "i ppppzp",
 }

@@ -27,12 +27,17 @@ log = logging.getLogger("tiercel")
 def _load() -> ctypes.CDLL:
     path = os.environ.get("TIERCEL_LIBRARY") or str(FOLDER / "lib" / "libtiercel.so.0")
     try:
-        return ctypes.CDLL(path)
+        library = ctypes.CDLL(path)
     except OSError as error:
         raise ImportError(
             f"cannot load Tiercel's library: {error}. Install the package with pip, "
             "or set TIERCEL_LIBRARY to the path of libtiercel.so"
         ) from None
+    library.tiercel_version.restype = ctypes.c_char_p
+    version = library.tiercel_version().decode()
+    if tuple(map(int, version.split("."))) < abi.VERSION:  # its structs may be shorter
+        raise ImportError(f"{path} is Tiercel {version}, which is older than this package")
+    return library
 
 
 class _Library:

@@ -1,12 +1,15 @@
 """Masks, which stay run lengths until their pixels are asked for."""
 
+import ctypes
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from . import _abi as abi
 from ._arrays import view
+from ._library import call, lib
 
 _GROUP_SHIFTS = np.arange(0, 35, 5)
 
@@ -23,32 +26,14 @@ def compress(runs: NDArray[np.uint32]) -> str:
     return str(characters[used].astype(np.uint8).tobytes(), "ascii")
 
 
-def decode_bounds(runs: NDArray[np.uint32], height: int) -> tuple[NDArray[np.bool_], int, int]:
-    """Only the rectangle that holds the mask is ever written, not the frame's whole columns."""
-    if len(runs) < 2:
-        return np.zeros((0, 0), bool), 0, 0
-    edges = np.cumsum(runs[: len(runs) & ~1], dtype=np.int64).reshape(-1, 2)
-    columns = edges[:, :1] // height
-    rows = edges - columns * height
-    top, bottom = int(rows[:, 0].min()), int(rows[:, 1].max())
-    if bottom > height:  # a run goes on in the next column
-        top, bottom = 0, height
-    left, right = int(columns[0, 0]), (int(edges[-1, 1]) - 1) // height + 1
-    shape = (right - left, bottom - top)
-    bounds = np.empty(edges.size + 2, np.int64)
-    bounds[0], bounds[-1] = 0, shape[0] * shape[1]
-    bounds[1:-1] = ((columns - left) * shape[1] + (rows - top)).ravel()
-    inside = np.zeros(edges.size + 1, bool)
-    inside[1::2] = True
-    return inside.repeat(bounds[1:] - bounds[:-1]).reshape(shape).T, left, top
-
-
 class Masks:
     """One for each object, each decoded when it is asked for. One that was not made is empty."""
 
-    def __init__(self, masks: NDArray[Any], height: int, width: int, owner: object) -> None:
-        self._masks, self._owner = masks, owner
-        self.shape = (len(masks), height, width)
+    def __init__(self, objects: int, count: int, frame: abi.Result, owner: object) -> None:
+        first, step = objects + abi.Object.mask.offset, ctypes.sizeof(abi.Object)
+        self._addresses = range(first, first + count * step, step)
+        self._frame, self._owner = ctypes.addressof(frame), owner
+        self.shape: tuple[int, int, int] = (count, frame.height, frame.width)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -58,8 +43,8 @@ class Masks:
 
     def runs(self, index: int) -> NDArray[np.uint32]:
         """COCO's run lengths, without a copy: column by column, background first."""
-        address, count = self._masks.item(index)
-        return view(address, (count,), np.uint32, self._owner)
+        mask = abi.Mask.from_address(self._addresses[index])
+        return view(mask.runs, (mask.run_count,), np.uint32, self._owner)
 
     def rle(self, index: int) -> dict[str, Any]:
         """As pycocotools reads it."""
@@ -74,23 +59,27 @@ class Masks:
 
     def crop(self, index: int) -> tuple[NDArray[np.bool_], int, int]:
         """The smallest rectangle that holds the mask, and the x and y of its first pixel."""
-        return decode_bounds(self.runs(index), self.shape[1])
+        mask, bounds = self._addresses[index], abi.Rect()
+        window = ctypes.byref(bounds)
+        call(lib.tiercel_mask_bounds, self._frame, mask, window)
+        canvas = np.zeros((bounds.height, bounds.width), bool)
+        return self._fill(index, canvas, window), bounds.x, bounds.y
 
-    def _paint(self, index: int, canvas: NDArray[Any]) -> NDArray[Any]:
-        pixels, x, y = self.crop(index)
-        canvas[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
+    def _fill(self, index: int, canvas: NDArray[Any], window: object = None) -> NDArray[Any]:
+        mask, pitch = self._addresses[index], canvas.shape[1]
+        call(lib.tiercel_mask_fill, self._frame, mask, window, canvas.ctypes.data, pitch)
         return canvas
 
     def __getitem__(self, index: int) -> NDArray[np.bool_]:
         """(H, W), over the whole frame."""
-        return self._paint(index, np.zeros(self.shape[1:], bool))
+        return self._fill(index, np.zeros(self.shape[1:], bool))
 
     def __iter__(self) -> Iterator[NDArray[np.bool_]]:
         return (self[index] for index in range(len(self)))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """(N, H, W), as `numpy.asarray(masks)` gives."""
-        stack = np.zeros(self.shape, bool if dtype is None else dtype)
+        stack = np.zeros(self.shape, bool)
         for index, canvas in enumerate(stack):
-            self._paint(index, canvas)
-        return stack
+            self._fill(index, canvas)
+        return np.asarray(stack, dtype)

@@ -88,7 +88,7 @@ class Objects:
 
     @cached_property
     def masks(self) -> Masks:
-        return Masks(self._rows["mask"], self._frame.height, self._frame.width, self._owner)
+        return Masks(self._address, self._count, self._frame, self._owner)
 
     def _gather(self, column: str, counts: list[int], shape: tuple[int, int]) -> NDArray[Any]:
         gathered = np.full((self._count, *shape), np.nan, np.float32)

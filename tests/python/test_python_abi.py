@@ -11,6 +11,7 @@ import tiercel
 from places import ROOT
 from tiercel import _abi as abi
 from tiercel._errors import BY_STATUS
+from tiercel._library import _load
 
 SCALARS = {
     ctypes.c_bool: "bool",
@@ -72,6 +73,7 @@ def constant_claims():
             yield f"TIERCEL_{enum.prefix.upper()}_{name.upper()} == {value}"
     for name in ("OK", "AGAIN", "ERROR_STATE", "SLICE_AUTO"):
         yield f"TIERCEL_{name} == {getattr(abi, name)}"
+    yield "TIERCEL_VERSION == {} * 10000 + {} * 100 + {}".format(*abi.VERSION)
     renamed = {"OutOfMemory": "Memory", "File": "IO"}
     for status, kind in BY_STATUS.items():
         name = kind.__name__.removesuffix("Error")
@@ -115,6 +117,12 @@ def test_functions_are_the_headers(headers, name):
     result, given = re.search(rf"TIERCEL_API ([\w\s*]+?){name}\((.*?)\);", headers, re.S).groups()
     parameters = "".join(code_of(part.strip()) for part in given.split(",") if part != "void")
     assert f"{code_of(result)} {parameters}".strip() == abi.FUNCTIONS[name]
+
+
+def test_an_older_library_is_refused(monkeypatch):
+    monkeypatch.setattr(abi, "VERSION", (*abi.VERSION[:2], abi.VERSION[2] + 1))
+    with pytest.raises(ImportError, match="older than this package"):
+        _load.__wrapped__()
 
 
 def test_stats_have_every_field_of_their_structs():

@@ -1,5 +1,6 @@
 """What the Python package's results hold, against the command's records of the same job."""
 
+import ctypes
 import gc
 import json
 
@@ -20,7 +21,7 @@ from fixed_models import (
 )
 from fixed_models import tiercel as command
 from places import DEVICE, SHAPES, SHAPES_CLIP
-from tiercel._masks import compress, decode_bounds
+from tiercel import _abi as abi
 
 CAT = ((100, 200, 300, 400), 0, 0.875)
 
@@ -141,8 +142,13 @@ def test_runs_are_decoded_and_compressed_as_pycocotools_does(density, margin):
     mask = np.pad(np.random.default_rng(1).random((23, 31)) < density, margin)
     flat = np.concatenate([[False], mask.ravel("F")])
     runs = np.diff([0, *np.flatnonzero(flat[1:] != flat[:-1]), mask.size]).astype(np.uint32)
-    assert compress(runs) == rle.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
-    pixels, x, y = decode_bounds(runs, len(mask))
+    item = abi.Object(mask=abi.Mask(runs.ctypes.data, len(runs)))
+    frame = abi.Result(height=mask.shape[0], width=mask.shape[1])
+    masks = tiercel.Masks(ctypes.addressof(item), 1, frame, None)
+    expected = rle.encode(np.asfortranarray(mask, np.uint8))
+    assert masks.rle(0) == expected | {"counts": expected["counts"].decode()}
+    assert np.array_equal(masks[0], mask)
+    pixels, x, y = masks.crop(0)
     rows, columns = np.nonzero(mask)
     assert pixels.sum() == len(rows)
     if len(rows):

@@ -216,10 +216,33 @@ static void kept_frames_outlive_their_pixels_and_pipeline(void **state) {
     device->ops->free(device, made, TC_MEMORY_PINNED);
 }
 
+static void a_mask_is_filled_within_any_window(void **state) {
+    (void)state;
+    const tiercel_result result = {.width = 5, .height = 4};
+    const tiercel_mask mask = {(const uint32_t[]){6, 3, 4, 1, 6}, 5}; /* a run turns a corner */
+    tiercel_rect bounds;
+    assert_ok(tiercel_mask_bounds(&result, &mask, &bounds, &error));
+    assert_memory_equal(&bounds, &((tiercel_rect){1, 0, 3, 4}), sizeof bounds);
+    uint8_t whole[4][5] = {0}, part[2][3] = {{7, 7, 7}, {7, 7, 7}};
+    assert_ok(tiercel_mask_fill(&result, &mask, NULL, (uint8_t *)whole, 5, &error));
+    assert_memory_equal(whole, ((uint8_t[4][5]){{0, 0, 1}, {0, 0, 0, 1}, {0, 1}, {0, 1}}), 20);
+    tiercel_rect window = {2, 1, 2, 2};
+    assert_ok(tiercel_mask_fill(&result, &mask, &window, (uint8_t *)part, 3, &error));
+    assert_memory_equal(part, ((uint8_t[]){7, 1, 7, 7, 7, 7}), 6);
+    assert_int_equal(tiercel_mask_fill(&result, &mask, &window, (uint8_t *)part, 1, &error),
+                     TIERCEL_ERROR_ARGUMENT);
+    window.x = 4;
+    assert_int_equal(tiercel_mask_fill(&result, &mask, &window, (uint8_t *)part, 3, &error),
+                     TIERCEL_ERROR_ARGUMENT);
+    assert_ok(tiercel_mask_bounds(&result, &(tiercel_mask){0}, &bounds, &error));
+    assert_int_equal(bounds.width, 0);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         ON_CUDA(a_gpu_draws_the_cpus_bits),
         ON_BOTH(a_mask_tints_its_own_pixels),
+        cmocka_unit_test(a_mask_is_filled_within_any_window),
         ON_BOTH(a_stroke_is_smooth_and_round),
         ON_BOTH(video_is_bt601_at_any_size),
         ON_BOTH(objects_become_plain_arrays),
