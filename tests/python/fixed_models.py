@@ -28,7 +28,7 @@ def save_model(path, nodes, constants, outputs, size, meta, dtype=np.float32):
         [helper.make_tensor_value_info(name, kind, None) for name in outputs],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     helper.set_model_props(model, {key: str(value) for key, value in (meta or {}).items()})
     onnx.save(model, path)
     return path

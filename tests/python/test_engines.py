@@ -161,6 +161,7 @@ def test_rt_detr_sees_the_frame_stretched(ort, tmp_path):
     assert (found["score"], found["box"]) == (pytest.approx(0.8, abs=1e-4), [150, 15, 250, 45])
 
 
+@pytest.mark.slow
 def test_inspect_and_bench_work_without_steps(ort):
     described = json.loads(tiercel("inspect", SHAPES, *ORT, "--json").stdout)
     native = json.loads(tiercel("inspect", SHAPES, "--json").stdout)
@@ -176,6 +177,11 @@ def test_what_it_cannot_run_is_refused_in_one_line(ort, tmp_path):
     nodes = [helper.make_node("Unheard", ["images"], ["output0"])]
     unheard = save_model(tmp_path / "m.onnx", nodes, {}, ["output0"], (32, 32), None)
     assert "Unheard" in refusal("inspect", unheard, *ORT)
+    future = onnx.load(SHAPES)
+    future.ir_version = 99
+    onnx.save(future, tmp_path / "future.onnx")
+    line = refusal("inspect", tmp_path / "future.onnx", *ORT)
+    assert "future.onnx: ONNX Runtime: Unsupported model IR version" in line
     assert "only the native engine" in refusal("inspect", SHAPES, *ORT, "--size", 64)
     assert "cannot open it" in refusal("inspect", tmp_path / "absent.onnx", *ORT)
     grey = reshaped(colour_model(tmp_path / "grey.onnx"), [1, 1, 32, 32])
@@ -208,6 +214,7 @@ def test_unknown_engines_and_missing_plugins_are_named(tmp_path):
     assert "cannot load libtiercel_hollow.so" in done.stderr
 
 
+@pytest.mark.slow
 def test_doctor_needs_no_images(ort):
     found = compare("onnxruntime", "-m", SHAPES, "--precision", "fp32", "--batch", 2)
     assert found["agrees"] and found["frames"] == 3 and found["objects"] >= 30

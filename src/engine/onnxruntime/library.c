@@ -22,13 +22,32 @@ typedef struct search {
     tiercel_error refusal; /* why the first library that is there would not do */
 } search;
 
+static void erase(char *start, const char *end) {
+    memmove(start, end, strlen(end) + 1);
+}
+
+/* The model's path, and a place in its source with a C++ signature, would crowd out the reason. */
+static void shorten(char *message) {
+    for (char *at = message; (at = strchr(at, '\n'));)
+        *at = ' ';
+    const char *failed = strstr(message, " failed:");
+    if (failed && strstr(message, "Load model from ") == message)
+        erase(message, failed + strlen(" failed:"));
+    char *place = strstr(message, ".cc:");
+    const char *end = place ? strstr(place, ") ") : NULL;
+    while (end && place > message && place[-1] != ' ')
+        place--;
+    if (end)
+        erase(place, end + strlen(") "));
+}
+
 tiercel_status tc_ort_check(const OrtApi *api, OrtStatus *result, tiercel_status failure,
                             tiercel_error *error) {
     if (!result)
         return TIERCEL_OK;
     char *message = tc_strdup(api->GetErrorMessage(result));
-    for (char *at = message; at && (at = strchr(at, '\n'));)
-        *at = ' ';
+    if (message)
+        shorten(message);
     tc_set_error(error, failure, "ONNX Runtime: %s", message ? message : "out of host memory");
     tc_free(message);
     api->ReleaseStatus(result);
