@@ -4,12 +4,14 @@
 
 #include "base/alloc.h"
 #include "media/imports.h"
+#include "media/slabs.h"
 
 typedef struct pooled_frame {
     tc_frame frame;
     tc_frame_pool *pool;
     void *memory;
     size_t capacity, bytes;
+    bool in_slab;
     tc_event *filled;
     struct pooled_frame *next;
 } pooled_frame;
@@ -28,6 +30,7 @@ struct tc_frame_pool {
     pooled_frame *frames; /* free ones */
     pooled_stage *stages; /* free ones, oldest first */
     int64_t references;   /* held frames, and the owner */
+    tc_slabs slabs;
 };
 
 tiercel_status tc_check_frame_size(int64_t width, int64_t height, tiercel_error *error) {
@@ -52,7 +55,7 @@ tiercel_status tc_frame_pool_open(tc_frame_pool **opened, tc_device *device, tie
         return tc_out_of_memory(error);
     }
     *pool = (tc_frame_pool){tc_device_retain(device), imports, PTHREAD_MUTEX_INITIALIZER,
-                            .references = 1};
+                            .references = 1, .slabs.lock = PTHREAD_MUTEX_INITIALIZER};
     *opened = pool;
     return TIERCEL_OK;
 }
@@ -82,10 +85,11 @@ static void destroy_pool(tc_frame_pool *pool) {
     }
     for (pooled_frame *frame = pool->frames, *next; frame; frame = next) {
         next = frame->next;
-        device->ops->free(device, frame->memory, TC_MEMORY_DEVICE);
+        device->ops->free(device, frame->in_slab ? NULL : frame->memory, TC_MEMORY_DEVICE);
         device->ops->event_destroy(device, frame->filled);
         tc_free(frame);
     }
+    tc_slabs_free(&pool->slabs, device);
     tc_imports_destroy(pool->imports);
     device->ops->close(device);
     pthread_mutex_destroy(&pool->lock);
@@ -153,6 +157,20 @@ static size_t lay_out(tc_picture *picture, size_t offsets[3]) {
     return bytes;
 }
 
+/* A frame that outgrows its piece of a slab leaves it, and has memory of its own from then on. */
+static tiercel_status find_memory(pooled_frame *pooled, tiercel_error *error) {
+    tc_device *device = pooled->pool->device;
+    if (!pooled->memory && device->is_gpu) {
+        pooled->memory = tc_slabs_cut(&pooled->pool->slabs, device, pooled->bytes);
+        pooled->in_slab = pooled->memory != NULL;
+        pooled->capacity = pooled->in_slab ? pooled->bytes : 0;
+    } else if (pooled->in_slab && pooled->bytes > pooled->capacity) {
+        pooled->memory = NULL;
+        pooled->in_slab = false;
+    }
+    return grow(device, &pooled->memory, &pooled->capacity, pooled->bytes, TC_MEMORY_DEVICE, error);
+}
+
 static tiercel_status shape_frame(pooled_frame *pooled, const tc_picture *shape,
                                   tiercel_error *error) {
     tc_device *device = pooled->pool->device;
@@ -164,8 +182,7 @@ static tiercel_status shape_frame(pooled_frame *pooled, const tc_picture *shape,
     tc_picture *picture = &pooled->frame.picture;
     size_t offsets[3];
     pooled->bytes = lay_out(picture, offsets);
-    TC_TRY(
-        grow(device, &pooled->memory, &pooled->capacity, pooled->bytes, TC_MEMORY_DEVICE, error));
+    TC_TRY(find_memory(pooled, error));
     for (int32_t plane = 0; plane < 3; plane++)
         picture->planes[plane] =
             picture->pitches[plane] ? (uint8_t *)pooled->memory + offsets[plane] : NULL;

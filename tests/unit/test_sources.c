@@ -181,6 +181,34 @@ static void memory_does_not_grow_with_the_length(void **state) {
     }
 }
 
+/* Frames of two sizes in turn, so that some outgrow the memory that they got first. */
+static void hundreds_of_frames_take_few_allocations_and_do_not_overlap(void **state) {
+    (void)state;
+    enum {
+        HELD = 300
+    };
+    tc_device *device = open_pretend_gpu(0);
+    tiercel_error error;
+    tc_frame_pool *pool;
+    assert_ok(tc_frame_pool_open(&pool, device, &error));
+    for (int32_t side = 32; side <= 64; side *= 2) {
+        const tc_picture shape = {.width = side, .height = side, .format = TIERCEL_FORMAT_GREY};
+        tc_frame *frames[HELD];
+        for (int32_t i = 0; i < HELD; i++) {
+            assert_ok(tc_frame_pool_take(pool, &frames[i], &shape, &error));
+            memset((void *)frames[i]->picture.planes[0], i, (size_t)(side * side));
+        }
+        assert_true(side > 32 || allocations < 20);
+        for (int32_t i = 0; i < HELD; i++) {
+            const uint8_t *pixels = frames[i]->picture.planes[0];
+            assert_true(pixels[0] == i % 256 && pixels[side * side - 1] == i % 256);
+            frames[i]->release(frames[i]);
+        }
+    }
+    tc_frame_pool_close(pool);
+    device->ops->close(device);
+}
+
 static void a_failed_allocation_is_an_error_and_then_the_end(void **state) {
     (void)state;
     for (int32_t failing = 1; failing <= 2; failing++) {
@@ -386,6 +414,7 @@ int main(void) {
         cmocka_unit_test(writing_names_a_full_disk_and_a_missing_folder),
         ON_BOTH(frames_outlive_an_interrupted_source),
         cmocka_unit_test(memory_does_not_grow_with_the_length),
+        cmocka_unit_test(hundreds_of_frames_take_few_allocations_and_do_not_overlap),
         cmocka_unit_test(a_failed_allocation_is_an_error_and_then_the_end),
         ON_CUDA(decoding_leaves_the_programs_cuda_flags_alone),
         cmocka_unit_test(software_takes_over_without_the_video_library),
