@@ -8,7 +8,7 @@
 #define WORDS_PER_PASS 4096
 #define SPARE_PASSES 8
 #define SLICED_BATCHES 16
-#define MOST_SLICED_PASSES 512
+#define MOST_SLICED_PASSES 1024
 #define MAX_PASSES (1 << 24)
 
 void tc_part_free(tc_part *part) {

@@ -11,20 +11,30 @@ static void tell_of_shortage(const tc_runner *runner, int32_t batch) {
               runner->index, batch);
 }
 
+static bool has_slices(const tc_analyzer_options *options) {
+    bool sliced = false;
+    for (int32_t i = 0; i < options->model_count; i++)
+        sliced |= options->models[i].slice_width > 0;
+    return sliced;
+}
+
 /*
- * The pixels of 32 passes at 640x640 fill any GPU. Arenas get at most a quarter of its memory, and
- * half of what is free, which leaves room for the frames.
+ * The pixels of 32 passes at 640x640 fill any GPU. Slices make the networks the slowest stage, and
+ * twice that many run a little faster. Arenas get at most a quarter of its memory, and half of what
+ * is free, which leaves room for the frames.
  */
-static int32_t choose_batch(const tc_runner *runner, int32_t model_count) {
+static int32_t choose_batch(const tc_runner *runner, const tc_analyzer_options *options) {
     const tc_input_size *size = &runner->sizes.items[0];
     tc_device *device = runner->device;
     if (!device->is_gpu)
         return 1;
-    const double by_pixels = 32.0 * 640 * 640 / size->input[0] / size->input[1];
-    const double bytes_each = (double)(size->plan->arena_bytes + 1) * model_count * TC_MAX_LANES;
+    const int32_t usual = has_slices(options) ? 64 : 32;
+    const double by_pixels = (double)usual * 640 * 640 / size->input[0] / size->input[1];
+    const double bytes_each =
+        (double)(size->plan->arena_bytes + 1) * options->model_count * TC_MAX_LANES;
     const double by_memory = (double)device->memory_bytes / 4 / bytes_each;
     const tc_outside *outside = runner->use.model->outside;
-    const int32_t most = tc_min(runner->use.on_crops ? 64 : 32, outside ? outside->batch : 64);
+    const int32_t most = tc_min(runner->use.on_crops ? 64 : usual, outside ? outside->batch : 64);
     const int32_t wanted = (int32_t)fmax(fmin(fmin(by_pixels, by_memory), most), 1);
     const int32_t batch =
         (int32_t)fmax(fmin((double)tc_free_bytes(device) / 2 / bytes_each, wanted), 1);
@@ -187,7 +197,7 @@ tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
         device->is_gpu && options->slots > 1 && !runner->use.on_crops ? TC_MAX_LANES : 1;
     int32_t size;
     TC_TRY(tc_sizes_find(&runner->sizes, model->width, model->height, &size, error));
-    runner->batch = options->batch ? options->batch : choose_batch(runner, options->model_count);
+    runner->batch = options->batch ? options->batch : choose_batch(runner, options);
     runner->capacity = runner->batch;
     runner->may_shrink = !options->batch;
     for (int32_t i = 0; i < runner->lane_count; i++) {
