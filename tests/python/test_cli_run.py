@@ -286,6 +286,23 @@ def test_a_stalled_reader_costs_live_frames_and_they_are_counted():
     assert f"({150 * FRAMES - len(records)} dropped)".encode() in messages
 
 
+@pytest.mark.slow  # the sanitizer holds on to freed memory
+def test_a_stalled_reader_costs_no_memory():
+    def resident_mb():
+        return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
+
+    write_video("fast.avi", [np.zeros((480, 640, 3), np.uint8)] * FRAMES, 1000)
+    with start("--realtime", "--loop", 10**6, "--batch", 2, "fast.avi") as process:
+        fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 4096)
+        process.stdout.readline()
+        time.sleep(0.5)
+        before = resident_mb()
+        time.sleep(1.5)
+        growth = resident_mb() - before
+        process.kill()
+    assert growth < 15  # each frame that was kept would take half a megabyte
+
+
 def test_standard_input():
     with subprocess.Popen(["cat", "clip.avi"], stdout=subprocess.PIPE) as cat:
         records = parse(tiercel("run", *MODEL, "--events", "-", stdin=cat.stdout).stdout)
