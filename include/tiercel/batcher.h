@@ -31,11 +31,6 @@ typedef struct tiercel_batcher_options {
      * on a GPU, none on the CPU. With TIERCEL_ZERO, threads sleep at once.
      */
     double spin;
-    /*
-     * For threads that read back, or update in place, the rows that they fill. By default a GPU's
-     * are write-combined: they cross the bus faster, but are very slow to read.
-     */
-    bool readable_inputs;
 } tiercel_batcher_options;
 
 #define TIERCEL_BATCHER_OPTIONS(...)                                                               \

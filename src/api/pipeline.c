@@ -84,14 +84,14 @@ tiercel_status tiercel_pipeline_submit(tiercel_pipeline *pipeline, const tiercel
     return submit(pipeline, frame, NULL, timeout, error);
 }
 
-tiercel_status tiercel_pipeline_request(tiercel_pipeline *pipeline, const tiercel_frame *frame,
-                                        tiercel_ticket **ticket, double timeout,
-                                        tiercel_error *error) {
-    TC_REQUIRE(ticket);
+static tiercel_status request(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                              tiercel_ticket **ticket, double timeout, bool blocks,
+                              tiercel_error *error) {
     *ticket = NULL;
     tc_frame_ticket *made = tc_frame_ticket_create();
     if (!made)
         return tc_out_of_memory(error);
+    made->blocks = blocks;
     const tiercel_status status = submit(pipeline, frame, made, timeout, error);
     if (status == TIERCEL_OK)
         *ticket = &made->ticket;
@@ -100,12 +100,19 @@ tiercel_status tiercel_pipeline_request(tiercel_pipeline *pipeline, const tierce
     return status;
 }
 
+tiercel_status tiercel_pipeline_request(tiercel_pipeline *pipeline, const tiercel_frame *frame,
+                                        tiercel_ticket **ticket, double timeout,
+                                        tiercel_error *error) {
+    TC_REQUIRE(ticket);
+    return request(pipeline, frame, ticket, timeout, false, error);
+}
+
 tiercel_status tiercel_pipeline_run(tiercel_pipeline *pipeline, const tiercel_frame *frame,
                                     const tiercel_result **result, tiercel_error *error) {
     TC_REQUIRE(result);
     *result = NULL;
     tiercel_ticket *ticket;
-    TC_TRY(tiercel_pipeline_request(pipeline, frame, &ticket, TIERCEL_WAIT, error));
+    TC_TRY(request(pipeline, frame, &ticket, TIERCEL_WAIT, true, error));
     const tiercel_status status = tiercel_ticket_wait(ticket, TIERCEL_WAIT, error);
     *result = tiercel_ticket_result(ticket);
     if (*result)

@@ -9,9 +9,7 @@ static tiercel_status alloc(tc_device *device, void **memory, size_t bytes, tc_m
     const cudaError_t code =
         kind == TC_MEMORY_DEVICE
             ? cudaMalloc(memory, size)
-            : cudaHostAlloc(memory, size,
-                            cudaHostAllocPortable | cudaHostAllocMapped |
-                                (kind == TC_MEMORY_OUTGOING ? cudaHostAllocWriteCombined : 0));
+            : cudaHostAlloc(memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
     if (code != cudaErrorMemoryAllocation)
         return tc_cuda_status(code, "allocating memory", error);
     tc_cuda_ignore(code);

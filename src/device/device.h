@@ -23,8 +23,6 @@ typedef struct tc_event tc_event; /* a cudaEvent_t on a GPU */
 typedef enum tc_memory_kind {
     TC_MEMORY_DEVICE,
     TC_MEMORY_PINNED, /* host memory that copies need not wait for and that kernels can address */
-    /* Pinned and past the host's caches, which a copy would have to search. Very slow to read. */
-    TC_MEMORY_OUTGOING,
 } tc_memory_kind;
 
 /* Rows of bytes between any two kinds of memory. A pitch is ignored for a single row. */

@@ -30,34 +30,36 @@ static void destroy(tc_shared *shared) {
 }
 
 static tiercel_status allocate_side(const tiercel_batcher *batcher, tc_tray_side *side,
-                                    const tc_row_sizes *sizes, tc_memory_kind kind,
-                                    tiercel_error *error) {
+                                    const tc_row_sizes *sizes, tiercel_error *error) {
     tc_device *device = batcher->device;
     for (size_t i = 0; i < sizes->count; i++) {
         const size_t bytes = sizes->bytes[i] * (size_t)batcher->capacity;
-        TC_TRY(device->ops->alloc(device, &side->pinned[i], bytes, kind, error));
+        TC_TRY(device->ops->alloc(device, &side->pinned[i], bytes, TC_MEMORY_PINNED, error));
         TC_TRY(device->ops->alloc(device, &side->device[i], bytes, TC_MEMORY_DEVICE, error));
     }
     return TIERCEL_OK;
 }
 
 static tiercel_status prepare_tray(const tiercel_batcher *batcher, tc_tray *tray,
-                                   tc_memory_kind input_kind, tiercel_error *error) {
+                                   tiercel_error *error) {
     tc_device *device = batcher->device;
     tray->tickets = tc_calloc((size_t)batcher->capacity, sizeof *tray->tickets);
     tray->running = tc_calloc((size_t)batcher->capacity, sizeof *tray->running);
     if (!tray->tickets || !tray->running)
         return tc_out_of_memory(error);
-    TC_TRY(allocate_side(batcher, &tray->inputs, &batcher->inputs, input_kind, error));
-    TC_TRY(allocate_side(batcher, &tray->outputs, &batcher->outputs, TC_MEMORY_PINNED, error));
+    TC_TRY(allocate_side(batcher, &tray->inputs, &batcher->inputs, error));
+    TC_TRY(allocate_side(batcher, &tray->outputs, &batcher->outputs, error));
     TC_TRY(device->ops->queue_create(device, &tray->queue, error));
     return device->ops->event_create(device, &tray->done, false, error);
 }
 
-static tiercel_status start(tiercel_batcher *batcher, tc_memory_kind input_kind,
-                            tiercel_error *error) {
+static tiercel_status start(tiercel_batcher *batcher, tiercel_error *error) {
     for (size_t i = 0; i < TC_TRAYS; i++)
-        TC_TRY(prepare_tray(batcher, &batcher->trays[i], input_kind, error));
+        TC_TRY(prepare_tray(batcher, &batcher->trays[i], error));
+    const tc_tray *tray = batcher->trays;
+    const tc_copy trial = {tray->inputs.device[0], tray->inputs.pinned[0],
+                           batcher->inputs.bytes[0] * (size_t)batcher->capacity, .rows = 1};
+    TC_TRY(tc_choose_eviction(&batcher->eviction, batcher->device, tray->queue, trial, error));
     TC_TRY(tc_thread_start(&batcher->launcher, "tc-launch", tc_batcher_launch, batcher, error));
     batcher->has_launcher = true;
     TC_TRY(tc_thread_start(&batcher->collector, "tc-answer", tc_batcher_collect, batcher, error));
@@ -95,8 +97,7 @@ tiercel_status tc_batcher_open(tiercel_batcher **opened, const tiercel_batcher_o
     batcher->deadline = options->deadline;
     plan_polling(&batcher->polling, options->spin);
     batcher->engine = (tiercel_engine *)tc_shared_retain(&options->engine->shared);
-    const tiercel_status status =
-        start(batcher, options->readable_inputs ? TC_MEMORY_PINNED : TC_MEMORY_OUTGOING, error);
+    const tiercel_status status = start(batcher, error);
     if (status == TIERCEL_OK)
         *opened = batcher;
     else

@@ -94,25 +94,30 @@ static void deliver_slot(tc_lane *lane, tc_slot *slot, tc_job_queue *requested) 
     tc_pipeline_wake_receivers(pipeline);
 }
 
+void tc_collect_oldest(tc_lane *lane) {
+    pthread_mutex_t *lock = &lane->pipeline->lock;
+    const int32_t index = (int32_t)(lane->collected % (uint64_t)lane->slot_count);
+    pthread_mutex_unlock(lock);
+    collect(lane, index);
+    pthread_mutex_lock(lock);
+    tc_job_queue requested = {0};
+    deliver_slot(lane, &lane->slots[index], &requested);
+    lane->caller_runs = false;
+    pthread_mutex_unlock(lock); /* the threads that wake up come straight back for it */
+    tc_job_answer_all(&requested);
+    pthread_mutex_lock(lock);
+}
+
 void *tc_run_collector(void *argument) {
     tc_lane *lane = argument;
     tc_callback_depth = 1; /* the caller's engines run here for crops, and to redo a batch */
     pthread_mutex_t *lock = &lane->pipeline->lock;
     pthread_mutex_lock(lock);
     while (lane->collected < lane->taken || !lane->batcher_ended) {
-        if (lane->collected == lane->launched) {
+        if (lane->collected == lane->launched || lane->caller_runs)
             pthread_cond_wait(&lane->collector_wake, lock);
-            continue;
-        }
-        const int32_t index = (int32_t)(lane->collected % (uint64_t)lane->slot_count);
-        pthread_mutex_unlock(lock);
-        collect(lane, index);
-        pthread_mutex_lock(lock);
-        tc_job_queue requested = {0};
-        deliver_slot(lane, &lane->slots[index], &requested);
-        pthread_mutex_unlock(lock); /* the threads that wake up come straight back for it */
-        tc_job_answer_all(&requested);
-        pthread_mutex_lock(lock);
+        else
+            tc_collect_oldest(lane);
     }
     pthread_mutex_unlock(lock);
     return NULL;

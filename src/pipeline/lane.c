@@ -196,21 +196,23 @@ static void launch(tc_lane *lane) {
     pthread_mutex_lock(&pipeline->lock);
     pipeline->stats.device_wait_seconds += (tc_now() - slot->started) / pipeline->lane_count;
     lane->launched++;
-    pthread_cond_signal(&lane->collector_wake);
 }
 
-/* A lone frame need not wait for the batcher to wake up. */
-void tc_feed_push_awaited(tc_feed *feed, tc_job *job) {
+/* On an idle device the caller does the work of both threads, and so waits for neither to wake. */
+void tc_feed_push_or_run(tc_feed *feed, tc_job *job) {
     tc_lane *lane = feed->lane;
-    if (!lane->callers_may_launch || !is_idle(lane) || lane->first_ready ||
-        lane->pipeline->closing) {
+    if (!lane->callers_may_run || !is_idle(lane) || lane->first_ready || lane->pipeline->closing) {
         tc_feed_push(feed, job, 0.0);
         return;
     }
+    lane->caller_runs = true;
     queue_job(feed, job, 0.0);
     launch(lane);
     if (lane->first_ready)
         pthread_cond_signal(&lane->batcher_wake);
+    tc_collect_oldest(lane);
+    if (!is_idle(lane) || lane->batcher_ended)
+        pthread_cond_signal(&lane->collector_wake);
 }
 
 static void *run_batcher(void *argument) {
@@ -218,8 +220,10 @@ static void *run_batcher(void *argument) {
     tc_callback_depth = 1; /* the caller's engines run here */
     tiercel_pipeline *pipeline = lane->pipeline;
     pthread_mutex_lock(&pipeline->lock);
-    while (await_batch(lane))
+    while (await_batch(lane)) {
         launch(lane);
+        pthread_cond_signal(&lane->collector_wake);
+    }
     lane->batcher_ended = true;
     pthread_cond_signal(&lane->collector_wake);
     pthread_mutex_unlock(&pipeline->lock);
@@ -242,9 +246,9 @@ static int32_t frames_without_models(const tc_device *device, int32_t batch) {
 tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_error *error) {
     lane->due = INFINITY;
     lane->bell = tc_next_batch_bell();
-    lane->callers_may_launch = lane->device->is_gpu;
+    lane->callers_may_run = lane->device->is_gpu;
     for (int32_t i = 0; i < options.model_count; i++)
-        lane->callers_may_launch &= !options.models[i].model->outside;
+        lane->callers_may_run &= !options.models[i].model->outside;
     options.slots = lane->slot_count = tc_slot_count(lane->device);
     if (options.model_count)
         TC_TRY(tc_analyzer_open(&lane->analyzer, lane->device, &options, error));

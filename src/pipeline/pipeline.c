@@ -226,7 +226,7 @@ static tiercel_status import(tc_lane *lane, const tiercel_frame *given, tc_job *
 
 /* The copy runs without the lock, so that many threads upload at once. */
 static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *frame,
-                             tc_frame_ticket *ticket, bool may_wait, tiercel_error *error) {
+                             tc_frame_ticket *ticket, tiercel_error *error) {
     tc_feed *feed = &pipeline->submitted;
     tc_job *job;
     pipeline->uploading++;
@@ -244,8 +244,8 @@ static tiercel_status submit(tiercel_pipeline *pipeline, const tiercel_frame *fr
             job->ticket = (tc_frame_ticket *)tc_shared_retain(&ticket->ticket.shared);
             ticket->ticket.bell = feed->lane->bell;
         }
-        if (ticket && may_wait)
-            tc_feed_push_awaited(feed, job);
+        if (ticket && ticket->blocks)
+            tc_feed_push_or_run(feed, job);
         else
             tc_feed_push(feed, job, 0.0);
     } else {
@@ -260,7 +260,7 @@ tiercel_status tc_pipeline_submit(tiercel_pipeline *pipeline, const tiercel_fram
     enter(pipeline);
     tiercel_status status = await_room(pipeline, tc_deadline_after(timeout), error);
     if (status == TIERCEL_OK)
-        status = submit(pipeline, frame, ticket, timeout < 0.0, error);
+        status = submit(pipeline, frame, ticket, error);
     leave(pipeline);
     return status;
 }

@@ -62,7 +62,8 @@ typedef struct tc_lane {
     tc_slot slots[TC_MAX_SLOTS];
     uint64_t taken, launched, collected; /* batches; each uses slot `count % slot_count` */
     struct tc_bell *bell;                /* for the tickets of the next one */
-    bool callers_may_launch; /* launching only enqueues, and runs none of the caller's code */
+    bool callers_may_run; /* a batch is the GPU's work, with none of the caller's code in it */
+    bool caller_runs;     /* the oldest batch, which the collector must leave alone */
     int64_t queued_frames;
     double *wait_account, waiting_since; /* the counter that the sleeping batcher will add to */
     tc_findings *findings;
@@ -134,8 +135,8 @@ void *tc_run_collector(void *argument); /* a lane */
 void tc_pipeline_wake_receivers(tiercel_pipeline *pipeline);
 bool tc_feed_has_room(const tc_feed *feed, int32_t reserved);
 void tc_feed_push(tc_feed *feed, tc_job *job, double patience);
-/* For a job whose thread is going to wait for it. May give up the lock for a while. */
-void tc_feed_push_awaited(tc_feed *feed, tc_job *job);
+/* For a job whose thread would only wait for it. May give up the lock, and answer the job. */
+void tc_feed_push_or_run(tc_feed *feed, tc_job *job);
 tc_job *tc_feed_drop_oldest(tc_feed *feed);
 /* Reads the source to its end, and gives up the lock meanwhile. The feed may then be gone. */
 void tc_feed_read(tc_feed *feed, tc_lane *lane);
@@ -143,6 +144,8 @@ void tc_feed_read(tc_feed *feed, tc_lane *lane);
 void tc_stop_feeds(tiercel_pipeline *pipeline, tc_lane *lane);
 /* Frees a feed whose end has been delivered. */
 void tc_feed_retire(tc_feed *feed);
+/* Waits for a lane's oldest batch and hands it on, giving up the lock. One thread at a time. */
+void tc_collect_oldest(tc_lane *lane);
 /* Adds a collected batch to the pipeline's counters. */
 void tc_count_batch(tiercel_pipeline *pipeline, const tc_slot *slot);
 /* Adds the batcher's sleep so far to them. */

@@ -33,6 +33,7 @@ struct tiercel_ticket {
 
 typedef struct tc_frame_ticket {
     tiercel_ticket ticket;
+    bool blocks;                  /* its thread does nothing but wait for it */
     const tiercel_result *result; /* that of its job, which it owns; or NULL */
 } tc_frame_ticket;
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "pipeline/batcher.h"
+#include "pipeline/state.h"
 #include "support/colours.h"
 #include "support/echo.h"
 
@@ -235,6 +236,7 @@ static void *run_frames(void *unused) {
 static void each_thread_gets_its_own_frames_result(void **state) {
     pthread_t threads[FRAME_THREADS];
     open_pipeline(state);
+    pipeline->lanes[0].callers_may_run = true; /* as on a GPU */
     next_frame = own_answers = 0;
     for (size_t i = 0; i < FRAME_THREADS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, run_frames, NULL), 0);
