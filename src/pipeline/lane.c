@@ -41,7 +41,7 @@ bool tc_feed_has_room(const tc_feed *feed, int32_t reserved) {
 
 static void join_ready_feeds(tc_lane *lane, tc_feed *feed) {
     feed->next_ready = NULL;
-    *(lane->first_ready ? &lane->last_ready->next_ready : &lane->first_ready) = feed;
+    *(lane->last_ready ? &lane->last_ready->next_ready : &lane->first_ready) = feed;
     lane->last_ready = feed;
 }
 
