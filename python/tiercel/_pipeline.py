@@ -149,6 +149,7 @@ class Pipeline(Resource):
         if isinstance(frame, str | os.PathLike):
             raise TypeError("a frame is an array; paths go to Pipeline.stream or run")
         self._open()
+        self._mailroom.sweep(self)
         described = self._importer.describe(as_frame(frame, format))
         read_result = functools.partial(_read_result, self.device.is_gpu)
         ticket = Ticket(read_result, described.kept if described.in_place else None)

@@ -53,13 +53,14 @@ class Mailroom:
     """A pipeline has one queue of results. Whichever of its streams is waiting sorts them."""
 
     def __init__(self) -> None:
-        self.inboxes: dict[int, deque[Result]] = {}
+        self.inboxes: dict[int, deque[Result]] = {}  # of the streams that have sources
+        self.littered = False  # a stream was closed before its sources had ended
         self._changed = threading.Condition()
         self._receiver: int | None = None  # the thread that is in the library
         # The library writes here, so that a result which arrives with Ctrl-C is sorted later.
         self._pointer, self._error = _ResultPointer(), abi.Error()
 
-    def _receive(self, pipeline: Pipeline, seconds: float) -> None:
+    def _receive(self, pipeline: Pipeline, seconds: float) -> bool:
         pointer, error = self._pointer, self._error
         if not pointer.value:
             status = lib.tiercel_pipeline_receive(
@@ -67,7 +68,7 @@ class Mailroom:
             )
             check(abi.OK if pointer.value else status, error)
         if not pointer.value:
-            return
+            return False
         result = Result(pointer.value, pointer, pipeline.device.is_gpu)
         if result._frame.status != abi.OK:
             result.error = exception(error)
@@ -76,24 +77,30 @@ class Mailroom:
         self._pointer = _ResultPointer()
         if inbox is not None:
             inbox.append(result)
+        return True
 
-    def wait(self, pipeline: Pipeline, inbox: deque[Result], seconds: float) -> None:
-        """Until some stream has got a result, or the seconds are over."""
+    def wait(self, pipeline: Pipeline, inbox: deque[Result], seconds: float) -> bool:
+        """Until some stream gets a result, or for the seconds. True if this thread sorted one."""
         me = threading.get_ident()
         try:
             with self._changed:
                 if inbox:
-                    return
+                    return False
                 if self._receiver not in (None, me):
                     self._changed.wait(seconds)
-                    return
+                    return False
                 self._receiver = me
-            self._receive(pipeline, seconds)
+            return self._receive(pipeline, seconds)
         finally:
             if self._receiver == me:
                 with self._changed:
                     self._receiver = None
                     self._changed.notify_all()
+
+    def sweep(self, pipeline: Pipeline) -> None:
+        """With no stream to sort them, what closed ones left would fill the pipeline for good."""
+        while self.littered and not self.inboxes and self.wait(pipeline, deque(), 0.0):
+            pass
 
 
 class Stream:
@@ -108,7 +115,6 @@ class Stream:
         self._adding = threading.Lock()  # a source may end before `add` has noted its id
         self._inbox: deque[Result] = deque()
         self._key, self._closed = next(_keys), False
-        pipeline._mailroom.inboxes[self._key] = self._inbox
 
     def add(self, source: PathLike, **options: Unpack[SourceOptions]) -> int:
         """A video, image, folder, .txt list or camera. Gives the `source_id` of its results."""
@@ -126,6 +132,7 @@ class Stream:
         with self._adding:
             if self._closed:
                 raise StateError("the Stream is closed")
+            self._pipeline._mailroom.inboxes[self._key] = self._inbox
             try:
                 call(
                     lib.tiercel_pipeline_add_source,
@@ -155,6 +162,8 @@ class Stream:
         if event == _ENDED:
             with self._adding:
                 self._sources.discard(result.source_id)
+                if not self._sources:
+                    self._pipeline._mailroom.inboxes.pop(self._key, None)
         if result.error and not self._keep_going:
             raise result.error
         return result if self._events or result.error or not event else None
@@ -196,6 +205,7 @@ class Stream:
         self._pipeline._mailroom.inboxes.pop(self._key, None)
         sources, self._sources = self._sources, set()
         self._inbox.clear()
+        self._pipeline._mailroom.littered |= bool(sources)
         handle = self._pipeline._handle
         if handle and handle.finalizer.alive:
             for source_id in list(sources):

@@ -8,6 +8,14 @@ from places import use_package
 
 use_package()
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Ray reads these as it is imported. The first keeps the cluster on the loopback address.
+os.environ.update(
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_DATA_DISABLE_PROGRESS_BARS="1",
+    RAY_raylet_start_wait_time_s="300",  # for a busy machine
+    RAY_worker_register_timeout_seconds="300",
+)
 
 
 @pytest.hookimpl(tryfirst=True)

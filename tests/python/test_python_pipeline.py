@@ -95,6 +95,20 @@ def test_the_receiving_thread_may_submit_any_number_of_frames(pipeline):
         assert (colour_of(result), colour_of(pipeline.run(plain(1)))) == (0, 1)
 
 
+def test_what_a_closed_stream_left_does_not_crowd_out_arrays(pipeline):
+    finished = pipeline.stream("green.png")
+    assert len(list(finished)) == 1
+    with pipeline.stream("red.png", loops=FOR_EVER):
+        wait_until(lambda: pipeline.stats().queued_results >= 64)
+
+    def is_empty():
+        assert colour_of(pipeline.run(plain(2))) == 2
+        stats = pipeline.stats()
+        return stats.queued_results == stats.queued_frames == 0
+
+    wait_until(is_empty)
+
+
 def test_threads_get_their_own_streams_and_frames(pipeline):
     def work(index):
         colour = index % 3

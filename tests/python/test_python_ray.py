@@ -19,14 +19,6 @@ from manual import make_samples, run_python_left_out
 from places import ROOT, SHAPES, SHAPES_CLIP
 from sources import write_video
 
-# Ray reads these as it is imported. The first keeps the cluster on the loopback address.
-os.environ.update(
-    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
-    RAY_USAGE_STATS_ENABLED="0",
-    RAY_DATA_DISABLE_PROGRESS_BARS="1",
-    RAY_raylet_start_wait_time_s="300",  # for a busy machine
-    RAY_worker_register_timeout_seconds="300",
-)
 ray = pytest.importorskip("ray")
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
