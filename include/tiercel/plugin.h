@@ -13,18 +13,19 @@ typedef struct tiercel_plugin_request {
     size_t struct_size;
     const char *path;
     const tiercel_device_info *device;
-    void *context; /* a GPU's CUcontext, which is current in this call and in `run` */
     tiercel_precision precision;
     int32_t batch;         /* the most rows that will be wanted at once */
     int32_t width, height; /* for sides of an image that the file leaves open; 0: your choice */
     bool describe_only;    /* the engine will not be run, so nothing need be built */
     /*
      * NULL, or the start of a name for files that keep what is slow to build. It differs with the
-     * ONNX file's content and weights, the device and the fields above: append your own version.
+     * ONNX file's content and weights, the device the precision, batch and size: append your own
+     * version.
      */
     const char *cache_path;
     tiercel_notice_fn *notice; /* may be NULL */
     void *notice_user;
+    void *context; /* a GPU's CUcontext, which is current in this call and in `run` */
 } tiercel_plugin_request;
 
 /*
