@@ -15,9 +15,15 @@
 enum {
     MOST_STACKS = 8192,
     USUAL_REPEATS = 2,
-    GPU_STACK_DEPTH = 5, /* two of which are the wrapper's */
+    SHALLOW_DEPTH = 5, /* two of which are the wrapper's */
     PATIENCE_SECONDS = 30,
 };
+
+#ifdef __SANITIZE_ADDRESS__
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
 
 /* Threads take turns differently in each run, so a call is known by its stack and not its place. */
 typedef struct call {
@@ -182,8 +188,9 @@ static outcome list_calls(scenario *use, const char *device, unsigned kinds) {
 void fail_in_turn(scenario *use, const char *device, unsigned kinds) {
     const bool on_gpu = strcmp(device, "cuda") == 0 && !pretends_gpu;
     const bool every = getenv("TIERCEL_EVERY_FAULT");
-    const int32_t repeats = every ? INT32_MAX : on_gpu ? 1 : USUAL_REPEATS;
-    sweep.depth = on_gpu && !every ? GPU_STACK_DEPTH : INT32_MAX;
+    const bool shallow = !every && (on_gpu || SANITIZED);
+    const int32_t repeats = every ? INT32_MAX : shallow ? 1 : USUAL_REPEATS;
+    sweep.depth = shallow ? SHALLOW_DEPTH : INT32_MAX;
     signal(SIGALRM, report_hang);
     const double start = tc_now();
     const outcome usual = list_calls(use, device, kinds);

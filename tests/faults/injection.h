@@ -54,7 +54,8 @@ typedef void scenario(outcome *run);
  * or give its usual results, and must end in time and hold nothing more than before.
  *
  * Of calls that are made from the same stack, the first two are failed, and with
- * TIERCEL_EVERY_FAULT set, all. A GPU is slow to open, so there the stack's innermost part decides.
+ * TIERCEL_EVERY_FAULT set, all. Runs are slow on a GPU and under the sanitizer, so there only the
+ * stack's innermost part counts, and the first call.
  */
 void fail_in_turn(scenario *use, const char *device, unsigned kinds);
 
