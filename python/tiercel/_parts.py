@@ -141,6 +141,7 @@ def _flatten(children: list[dict[str, Any]]) -> None:
 
 
 def _row(result: Result) -> dict[str, Any]:
+    row: dict[str, Any]
     if result.error:
         row = {"frame": result.frame if result.frame >= 0 else None, "error": str(result.error)}
     else:
