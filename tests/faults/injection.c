@@ -14,7 +14,6 @@
 
 enum {
     MOST_STACKS = 8192,
-    USUAL_REPEATS = 2,
     SHALLOW_DEPTH = 5, /* two of which are the wrapper's */
     PATIENCE_SECONDS = 30,
 };
@@ -42,6 +41,8 @@ static struct {
     bool for_good, fired;
     char description[160];
 } sweep = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+bool skips_repeats;
 
 static atomic_long held;
 static _Thread_local uintptr_t stack_top = UINTPTR_MAX;
@@ -187,16 +188,15 @@ static outcome list_calls(scenario *use, const char *device, unsigned kinds) {
 
 void fail_in_turn(scenario *use, const char *device, unsigned kinds) {
     const bool on_gpu = strcmp(device, "cuda") == 0 && !pretends_gpu;
-    const bool every = getenv("TIERCEL_EVERY_FAULT");
-    const bool shallow = !every && (on_gpu || SANITIZED);
-    const int32_t repeats = every ? INT32_MAX : shallow ? 1 : USUAL_REPEATS;
+    const bool every = getenv("TIERCEL_EVERY_FAULT"), shallow = !every && (on_gpu || SANITIZED);
+    const bool repeats = every || !(shallow || skips_repeats);
     sweep.depth = shallow ? SHALLOW_DEPTH : INT32_MAX;
     signal(SIGALRM, report_hang);
     const double start = tc_now();
     const outcome usual = list_calls(use, device, kinds);
     int32_t handles = count_descriptors_and_threads(), faults = 0, wrong = 0;
     for (const call *each = sweep.calls; each < sweep.calls + sweep.call_count; each++) {
-        for (int32_t i = 0; i <= (each->count < repeats ? each->count : repeats); i++) {
+        for (int32_t i = 0; i <= (repeats ? each->count : 1); i++) {
             aim_at((call){each->kind, each->site, each->stack, i ? i : 1}, i == 0);
             const outcome run = run_once(use, device);
             const char *verdict = judge(&run, &usual, each->kind);

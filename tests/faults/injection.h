@@ -53,11 +53,13 @@ typedef void scenario(outcome *run);
  * that one failing, and with all later ones of its kind too. Each run must report a fitting error
  * or give its usual results, and must end in time and hold nothing more than before.
  *
- * Of calls that are made from the same stack, the first two are failed, and with
- * TIERCEL_EVERY_FAULT set, all. Runs are slow on a GPU and under the sanitizer, so there only the
- * stack's innermost part counts, and the first call.
+ * Runs are slow on a GPU and under the sanitizer. There, unless TIERCEL_EVERY_FAULT is set, only
+ * the first of the calls that share their innermost callers is failed.
  */
 void fail_in_turn(scenario *use, const char *device, unsigned kinds);
+
+/* Of the calls with one stack only the first fails, since a large model makes thousands. */
+extern bool skips_repeats;
 
 /* "cuda" opens the CPU, made to look like a GPU without decoders, so that CI runs a GPU's paths. */
 extern bool pretends_gpu;

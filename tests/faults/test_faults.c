@@ -124,6 +124,7 @@ int main(int count, char **arguments) {
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
     model_path = count > 2 ? arguments[2] : NULL;
+    skips_repeats = model_path != NULL;
     const struct CMUnitTest tests[] = {
         SWEEP("models", plan_model, CPU, HOST_FAULTS),
         SWEEP("writers", write_results, CPU, HOST_FAULTS),
