@@ -89,13 +89,16 @@ json_t *json_text(const char *text) {
 int print_json(FILE *to, json_t *value) {
     if (!value)
         return out_of_memory();
-    /* One call, so that another thread's notice cannot land inside the line. */
     char *line = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     json_decref(value);
     if (!line)
         return out_of_memory();
-    tiercel_make_printable(line); /* Jansson leaves DEL as it is */
-    fprintf(to, "%s\n", line);
+    flockfile(to); /* or another thread's notice could land inside the line */
+    const char *rest = line;
+    for (const char *del; (del = strchr(rest, 0x7f)); rest = del + 1) /* Jansson leaves it raw */
+        fprintf(to, "%.*s\\u007f", (int)(del - rest), rest);
+    fprintf(to, "%s\n", rest);
+    funlockfile(to);
     free(line);
     return STATUS_DONE;
 }

@@ -62,7 +62,7 @@ def test_class_names(name, shown):
     assert found["name"] == re.sub("[\udc80-\udcff]", "\ufffd", os.fsdecode(name))
     assert shown in output("inspect", *model)[0]
     described = json.loads(output("inspect", *model, "--json")[0])["names"][1]
-    assert described == re.sub("[\x7f\ufffd]", "?", found["name"])
+    assert described == found["name"].replace("\ufffd", "?")
     assert shown in output("run", *model, "--classes", b"x" + name, "a.png", status=2)[1]
 
     Path("names").write_bytes(b"red\ngreen\n" + name)
@@ -80,7 +80,7 @@ def test_the_names_of_labels(name, shown):
     words += ["--coco", "labels.json"]
     assert shown.rstrip("?") in output(*words)[0]
     (row,) = json.loads(output(*words, "--json")[0])["box"]["classes"]
-    assert row["name"] == category.replace("\x7f", "?")
+    assert row["name"] == category
 
 
 @each_name
