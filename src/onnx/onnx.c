@@ -196,7 +196,7 @@ static tiercel_status read_tensor_input(const reader *r, tc_tensor_input *input,
                        or_empty(info->name), TC_MAX_RANK - 1);
     r->graph->batch = (int32_t)batch;
     input->integer = !is_float_type(type->elem_type);
-    input->name = keep_text(r, info->name);
+    input->name = keep_text(r, or_empty(info->name));
     return input->name ? define_value(r, info->name, &input->value) : tc_out_of_memory(r->error);
 }
 
