@@ -7,7 +7,7 @@
 #include <tiercel/tiercel.h>
 
 #include "crowd.h"
-#include "pipeline/batcher.h"
+#include "engine/engine.h"
 
 enum {
     BATCH = 1024,
@@ -129,8 +129,6 @@ int main(int argc, char **argv) {
     prepare_bare();
     const double bare = crowd_rate(1, loop_bare, seconds);
     printf("%s\nbare loop: %.2f M rows/s\n", engine->device->name, bare / 1e6);
-    printf("written rows go %s\n",
-           (const char *[]){"nowhere", "to the shared cache", "to memory"}[batcher->eviction]);
     report_crowd("two tickets each", loop_two_tickets, seconds, bare);
     report_crowd("blocking", loop_blocking, seconds, bare);
     for (useconds_t pause = 0; pause <= 1000; pause += 1000) {

@@ -56,10 +56,6 @@ static tiercel_status prepare_tray(const tiercel_batcher *batcher, tc_tray *tray
 static tiercel_status start(tiercel_batcher *batcher, tiercel_error *error) {
     for (size_t i = 0; i < TC_TRAYS; i++)
         TC_TRY(prepare_tray(batcher, &batcher->trays[i], error));
-    const tc_tray *tray = batcher->trays;
-    const tc_copy trial = {tray->inputs.device[0], tray->inputs.pinned[0],
-                           batcher->inputs.bytes[0] * (size_t)batcher->capacity, .rows = 1};
-    TC_TRY(tc_choose_eviction(&batcher->eviction, batcher->device, tray->queue, trial, error));
     TC_TRY(tc_thread_start(&batcher->launcher, "tc-launch", tc_batcher_launch, batcher, error));
     batcher->has_launcher = true;
     TC_TRY(tc_thread_start(&batcher->collector, "tc-answer", tc_batcher_collect, batcher, error));

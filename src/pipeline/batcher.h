@@ -12,7 +12,6 @@
 #define TC_PIPELINE_BATCHER_H
 
 #include "engine/engine.h"
-#include "pipeline/eviction.h"
 #include "pipeline/ticket.h"
 
 /* One batch runs, one is copied in behind it, one fills, and one may wait for a slow caller. */
@@ -64,7 +63,6 @@ struct tiercel_batcher {
     unsigned forks;
     double deadline;
     tc_polling polling;
-    tc_eviction eviction;
     pthread_t launcher, collector;
     bool has_launcher, has_collector;
     tc_bell launcher_bell, collector_bell, room_bell;

@@ -166,10 +166,6 @@ tiercel_status tc_batcher_reserve(tiercel_batcher *batcher, int32_t rows, tc_row
 tiercel_status tc_batcher_submit(tc_row_ticket *ticket, tiercel_error *error) {
     tiercel_batcher *batcher = ticket->batcher;
     tc_tray *tray = ticket->tray;
-    for (size_t i = 0; i < batcher->inputs.count; i++)
-        if (ticket->rows <= batcher->capacity / TC_EVICTING_THREADS)
-            tc_evict(batcher->eviction, tc_ticket_input(ticket, i),
-                     (size_t)ticket->rows * batcher->inputs.bytes[i]);
     const double due = tc_now() + batcher->deadline;
     tc_batcher_lock(batcher);
     tray->filling--;
