@@ -52,7 +52,9 @@ typedef struct tc_footing {
     int32_t x, y, weights[4];
 } tc_footing;
 
-#define TC_FLOW_SCRATCH_BYTES(side) ((size_t)11 * ((side) + 3) * ((side) + 3))
+/* At least the window's arrays. The largest, with a team's sums, must fit 48 KB of shared memory.
+ */
+#define TC_FLOW_SCRATCH_BYTES(side) ((size_t)11 * ((side) + 1) * ((side) + 1) + 16)
 
 TC_TEAM tc_flow_window tc_flow_window_at(void *scratch, int32_t side) {
     tc_slope *grid_slopes = (tc_slope *)scratch, *slopes = grid_slopes + (side + 1) * (side + 1);
