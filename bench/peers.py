@@ -181,7 +181,7 @@ def time_compiled(device: str, name: str, size: int, batch: int, turn: str) -> F
 
     with definition_of(name) as definition:
         network = YOLO(f"{definition}.yaml").model
-    randomise(network, seed=0)
+    randomise(network)
     network.fuse(verbose=False).requires_grad_(False)
     network.model[-1].export, network.model[-1].format = True, "onnx"  # the same outputs as ours
     torch._inductor.config.freezing = True

@@ -61,7 +61,8 @@ def run_program(program: Path, checker: str, seconds: float) -> tuple[Tally, str
     if checker != "plain":
         name += f" under {checker}"
         command[:0] = ["compute-sanitizer", f"--tool={checker}", "--error-exitcode=1"]
-        command.insert(1, "--require-cuda-init=no")
+        # Tests of bad input make CUDA refuse calls, and the library checks each call itself.
+        command[1:1] = ["--require-cuda-init=no", "--report-api-errors=no"]
     start = time.monotonic()
     output, problem = capture(command, seconds)
     tally = Tally()
