@@ -13,6 +13,7 @@
 
 #include "api/api.h"
 #include "base/clock.h"
+#include "pipeline/state.h"
 #include "usage.h"
 
 enum {
@@ -176,13 +177,25 @@ static void take_sample(soak *s, double least[MEASURES]) {
         least[i] = fmin(least[i], now[i] / measures[i].unit);
 }
 
-/* A source closes after its end has been reported, so the samples go on for a while. */
+/* A source closes after its end has been reported, which on a shared GPU takes seconds. */
+static void await_closing(soak *s) {
+    for (const double deadline = tc_now() + 60;; take_result(s)) {
+        pthread_mutex_lock(&s->pipeline->lock);
+        const int32_t readers = s->pipeline->readers;
+        pthread_mutex_unlock(&s->pipeline->lock);
+        if (readers == 1)
+            return;
+        require(tc_now() < deadline, "a source has not closed");
+    }
+}
+
 static void run_round(soak *s, int64_t longest, double least[MEASURES]) {
     for (int i = 0; i < VISITORS; i++)
         open_source(s, &s->visitors[i], 1 + s->sources * 37 % longest, i % 2);
     for (int i = 0; i < VISITORS; i++)
         while (s->visitors[i].open)
             take_result(s);
+    await_closing(s);
     for (int sample = 0; sample < 5; sample++) {
         for (const double end = tc_now() + 0.15; tc_now() < end;)
             take_result(s);
