@@ -1,4 +1,4 @@
-/* What start-up says of a GPU that cannot be used. The CUDA runtime is a stand-in throughout. */
+/* What start-up says of a GPU that cannot be used. CUDA is a stand-in throughout. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +35,20 @@ WRAP(cudaError_t, cudaDeviceGetAttribute, int *value, enum cudaDeviceAttr attrib
     (void)attribute, (void)ordinal;
     *value = 1;
     return cudaSuccess;
+}
+
+static int get_no_context(void **context) {
+    *context = NULL;
+    return 0;
+}
+
+WRAP(void *, dlopen, const char *path, int flags) {
+    return __real_dlopen(path && strcmp(path, "libcuda.so.1") == 0 ? NULL : path, flags);
+}
+
+WRAP(void *, dlsym, void *library, const char *name) {
+    return strcmp(name, "cuCtxGetCurrent") == 0 ? (void *)get_no_context
+                                                : __real_dlsym(library, name);
 }
 
 WRAP(cudaError_t, cudaSetDevice, int ordinal) {

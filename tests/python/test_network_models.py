@@ -61,13 +61,18 @@ def test_trained_model(name, height, width, options):
 @pytest.mark.parametrize(
     "name", ["yolov8n-seg", "yolo11n-seg", "yolo26n-seg", "yolo26n", "yolov8n"]
 )
-def test_plan_is_small_and_has_no_copies(name, head, arena_bytes):
-    path = places.shared_model(name)
-    result = networks.plan(path, head=head, precision="fp16", size="640x640")
+def test_plan_is_small_and_has_no_copies(name, head, arena_bytes, monkeypatch):
+    path, options = places.shared_model(name), {"head": head, "precision": "fp16"}
+    networks.plan(path, **options, size="96x64", check=True)
+    result = networks.plan(path, **options, size="640x640")
     assert set(result.steps) <= FUSED
     assert result.steps["pool"] == 1
-    assert int(result.fact("arena")[0]) < arena_bytes
-    networks.plan(path, head=head, precision="fp16", size="96x64", check=True)
+    monkeypatch.setenv("TIERCEL_UNPAIRED", "1")
+    unpaired = networks.plan(path, **options, size="640x640")
+    assert int(unpaired.fact("arena")[0]) < arena_bytes
+    most = 2 if name.startswith("yolo26") else 1  # pairs double a map, and add no step
+    assert int(result.fact("arena")[0]) <= most * int(unpaired.fact("arena")[0])
+    assert result.steps == unpaired.steps
 
 
 @needs_data

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -263,12 +264,19 @@ def test_closing_ends_the_threads_although_a_traceback_and_a_stream_live(pipelin
     assert caught.tb and stream
 
 
+@contextmanager
 def start_script(body):
-    head = f"import os, sys, tiercel\npipeline = tiercel.Pipeline('m.onnx', device='{DEVICE}')\n"
-    pipe = subprocess.PIPE
-    return subprocess.Popen(
-        [sys.executable, "-c", head + body], stdout=pipe, stderr=pipe, text=True
-    )
+    head = f"""
+import os, signal, sys, tiercel
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+pipeline = tiercel.Pipeline('m.onnx', device='{DEVICE}')
+"""
+    command, pipe = [sys.executable, "-c", head + body], subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 @pytest.mark.usefixtures("pipeline")
