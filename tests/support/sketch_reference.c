@@ -112,7 +112,8 @@ static int32_t list_guesses(const setting *in, guess *guesses) {
 
 static double probiou(const guess *a, const guess *b) {
     double xx = 0, yy = 0, xy = 0, own = 1;
-    for (const guess *one = a; one; one = one == a ? b : NULL) {
+    for (int i = 0; i < 2; i++) {
+        const guess *one = i ? b : a;
         const double w = one->size[0] * one->size[0] / 12, h = one->size[1] * one->size[1] / 12;
         const double c = cos(one->angle), s = sin(one->angle);
         xx += w * c * c + h * s * s;

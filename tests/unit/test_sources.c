@@ -196,7 +196,7 @@ static void hundreds_of_frames_take_few_allocations_and_do_not_overlap(void **st
         tc_frame *frames[HELD];
         for (int32_t i = 0; i < HELD; i++) {
             assert_ok(tc_frame_pool_take(pool, &frames[i], &shape, &error));
-            memset((void *)frames[i]->picture.planes[0], i, (size_t)(side * side));
+            memset((void *)frames[i]->picture.planes[0], i, (size_t)side * (size_t)side);
         }
         assert_true(side > 32 || allocations < 20);
         for (int32_t i = 0; i < HELD; i++) {
@@ -238,7 +238,7 @@ static void decoding_leaves_the_programs_cuda_flags_alone(void **state) {
     int (*set_flags)(int gpu, unsigned flags), (*get_state)(int gpu, unsigned *flags, int *active);
     *(void **)&set_flags = dlsym(driver, "cuDevicePrimaryCtxSetFlags_v2");
     *(void **)&get_state = dlsym(driver, "cuDevicePrimaryCtxGetState");
-    unsigned before, after;
+    unsigned before = 0, after = 0;
     assert_int_equal(set_flags(0, YIELD) || get_state(0, &before, &(int){0}), 0);
     assert_int_equal(before & SCHEDULING, YIELD);
     tiercel_error error;

@@ -156,7 +156,8 @@ tiercel_status transform(tc_device *device, tc_queue *queue, const tc_transform_
                          int32_t count, const tc_transform_output *output, tiercel_error *error) {
     TC_TRY(tc_cuda_enter(device, error));
     const uintptr_t group_bytes = kGroup * tc_dtype_size(output->type);
-    const bool in_groups = !output->divides && output->width % kGroup == 0 && output->pitch % kGroup == 0 &&
+    const bool in_groups = !output->divides && output->width % kGroup == 0 &&
+                           output->pitch % kGroup == 0 &&
                            reinterpret_cast<uintptr_t>(output->data) % group_bytes == 0;
     const dim3 grid(tc_ceil_div(output->width, kTileWidth),
                     tc_ceil_div(output->height, kTileHeight), count);
