@@ -5,7 +5,6 @@
 
 /* A batch of sliced frames fills several of a network's, so that few of those are short. */
 #define LEAST_SLICED_BATCHES 4
-#define MOST_SLICED_BATCHES 16
 
 struct tc_analyzer {
     tc_runner *runners;
@@ -133,7 +132,7 @@ int32_t tc_analyzer_frames_that_fit(const tc_analyzer *analyzer, const tc_frame 
         const int32_t passes = tc_max(tc_count_passes(runner, region_of(frame), NULL), 1);
         wanted =
             tc_max(wanted, tc_min(runner->batch, LEAST_SLICED_BATCHES * runner->batch / passes));
-        allowed = tc_min(allowed, MOST_SLICED_BATCHES * runner->batch / passes);
+        allowed = tc_min(allowed, TC_MOST_SLICED_BATCHES * runner->batch / passes);
     }
     return tc_clamp(allowed, 1, wanted);
 }

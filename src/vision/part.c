@@ -7,7 +7,6 @@
 #define TILES_PER_PASS 1024
 #define WORDS_PER_PASS 4096
 #define SPARE_PASSES 8
-#define SLICED_BATCHES 16
 #define MOST_SLICED_PASSES 1024
 #define MAX_PASSES (1 << 24)
 
@@ -149,8 +148,9 @@ static size_t carve_memory(tc_part *part, char *base, size_t passes) {
 static tiercel_status make_room(tc_part *part, tiercel_error *error) {
     tc_device *device = part->runner->device;
     const int32_t batch = part->runner->batch;
-    const int32_t sliced =
-        part->runner->use.slice_width ? tc_min(SLICED_BATCHES * batch, MOST_SLICED_PASSES) : 0;
+    const int32_t sliced = part->runner->use.slice_width
+                               ? tc_min(TC_MOST_SLICED_BATCHES * batch, MOST_SLICED_PASSES)
+                               : 0;
     const size_t passes = (size_t)tc_max(part->pass_count, tc_max(batch, sliced));
     choose_capacities(part, passes);
     TC_TRY(tc_block_reserve(&part->pinned, device, TC_MEMORY_PINNED,

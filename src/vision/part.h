@@ -5,6 +5,8 @@
 #include "vision/geometry.h"
 #include "vision/runner.h"
 
+#define TC_MOST_SLICED_BATCHES 16 /* of a network's, in one round of sliced frames */
+
 /* What is looked at: a whole frame, or a crop of one. */
 typedef struct tc_subject {
     const tc_frame *frame;
