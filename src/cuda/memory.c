@@ -1,6 +1,8 @@
 /* Memory, streams and events on a GPU. */
 #include "cuda/memory.h"
 
+#include "cuda/kernels/copy.h"
+
 static tiercel_status alloc(tc_device *device, void **memory, size_t bytes, tc_memory_kind kind,
                             tiercel_error *error) {
     *memory = NULL;
@@ -32,6 +34,8 @@ static size_t used_bytes(tc_device *device) {
 
 static tiercel_status copy_rows(tc_device *device, tc_queue *queue, const tc_copy *copy,
                                 tiercel_error *error) {
+    if (copy->addressable && copy->bytes * copy->rows <= TC_MOST_KERNEL_COPY_BYTES)
+        return tc_copy_by_kernel(device, queue, copy, error);
     TC_TRY(tc_cuda_enter(device, error));
     cudaStream_t stream = tc_cuda_stream(queue);
     if (copy->rows == 1 || (copy->to_pitch == copy->bytes && copy->from_pitch == copy->bytes))

@@ -30,6 +30,11 @@ typedef struct tc_copy {
     void *to;
     const void *from;
     size_t bytes, rows, to_pitch, from_pitch;
+    /*
+     * Both sides are device or pinned memory, so a GPU may use a kernel. That matters behind other
+     * work: all queues share the copy engines, and a copy that waits there holds up the others'.
+     */
+    bool addressable;
 } tc_copy;
 
 /* The calls that free or destroy accept NULL. */
@@ -110,7 +115,14 @@ static inline size_t tc_free_bytes(tc_device *device) {
 
 static inline tiercel_status tc_copy_bytes(tc_device *device, tc_queue *queue, void *to,
                                            const void *from, size_t bytes, tiercel_error *error) {
-    const tc_copy copy = {to, from, bytes, 1, 0, 0};
+    const tc_copy copy = {to, from, bytes, 1, 0, 0, false};
+    return device->ops->copy(device, queue, &copy, error);
+}
+
+static inline tiercel_status tc_copy_addressable(tc_device *device, tc_queue *queue, void *to,
+                                                 const void *from, size_t bytes,
+                                                 tiercel_error *error) {
+    const tc_copy copy = {to, from, bytes, 1, 0, 0, true};
     return device->ops->copy(device, queue, &copy, error);
 }
 

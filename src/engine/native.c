@@ -19,8 +19,8 @@ static tc_copy arena_rows(const tc_network *network, const tc_view *view, int32_
     const size_t size = (size_t)tc_dtype_size(view->layout.type);
     const size_t bytes = (size_t)tc_layout_count(&view->layout) * size;
     const size_t pitch = (size_t)tensor.sample_stride * size;
-    return from ? (tc_copy){tensor.data, from, bytes, (size_t)rows, pitch, bytes}
-                : (tc_copy){to, tensor.data, bytes, (size_t)rows, bytes, pitch};
+    return from ? (tc_copy){tensor.data, from, bytes, (size_t)rows, pitch, bytes, false}
+                : (tc_copy){to, tensor.data, bytes, (size_t)rows, bytes, pitch, false};
 }
 
 static tiercel_status run(void *user, const tiercel_batch *batch, tiercel_error *error) {

@@ -86,8 +86,8 @@ static tiercel_status copy_rows(const tiercel_batcher *batcher, const tc_tray *t
                                 tiercel_error *error) {
     for (size_t i = 0; i < sizes->count; i++) {
         const size_t bytes = sizes->bytes[i];
-        TC_TRY(tc_copy_bytes(batcher->device, tray->queue, (char *)to[i] + to_row * bytes,
-                             (char *)from[i] + from_row * bytes, rows * bytes, error));
+        TC_TRY(tc_copy_addressable(batcher->device, tray->queue, (char *)to[i] + to_row * bytes,
+                                   (char *)from[i] + from_row * bytes, rows * bytes, error));
     }
     return TIERCEL_OK;
 }

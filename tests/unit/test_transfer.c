@@ -97,6 +97,46 @@ static void pitched_rows_equal_packed_ones(void **state) {
     tc_frame_pool_close(pool);
 }
 
+/* Every width that a kernel moves at once, with the bytes around each row left alone. */
+static void addressable_rows_arrive_at_any_alignment(void **state) {
+    enum {
+        ROOM = 1 << 17
+    };
+    static const struct {
+        size_t offset, bytes, rows, pitch;
+    } cases[] = {
+        {0, 100000, 1, 0}, {16, 48, 900, 64}, {4, 20, 700, 28}, {3, 1, 1, 0}, {0, 33, 500, 64}};
+    tc_device *device = device_of(state);
+    const tc_device_ops *ops = device->ops;
+    tiercel_error error;
+    tc_queue *queue;
+    uint8_t *sent, *there, *back;
+    assert_ok(ops->queue_create(device, &queue, &error));
+    assert_ok(ops->alloc(device, (void **)&sent, ROOM, TC_MEMORY_PINNED, &error));
+    assert_ok(ops->alloc(device, (void **)&back, ROOM, TC_MEMORY_PINNED, &error));
+    assert_ok(ops->alloc(device, (void **)&there, ROOM, TC_MEMORY_DEVICE, &error));
+    for (size_t i = 0; i < ROOM; i++)
+        sent[i] = (uint8_t)(1 + i % 251);
+    for (size_t c = 0; c < TC_COUNT_OF(cases); c++) {
+        const size_t offset = cases[c].offset, bytes = cases[c].bytes, rows = cases[c].rows;
+        const size_t pitch = rows > 1 ? cases[c].pitch : ROOM;
+        const tc_copy copy = {there + offset, sent, bytes, rows, cases[c].pitch, bytes, true};
+        assert_ok(ops->fill(device, queue, there, 0, ROOM, &error));
+        assert_ok(ops->copy(device, queue, &copy, &error));
+        assert_ok(tc_copy_addressable(device, queue, back, there, ROOM, &error));
+        assert_ok(ops->queue_finish(device, queue, &error));
+        for (size_t i = 0; i < ROOM; i++) {
+            const size_t row = (i - offset) / pitch, column = (i - offset) % pitch;
+            assert_int_equal(back[i],
+                             row < rows && column < bytes ? sent[row * bytes + column] : 0);
+        }
+    }
+    ops->free(device, sent, TC_MEMORY_PINNED);
+    ops->free(device, back, TC_MEMORY_PINNED);
+    ops->free(device, there, TC_MEMORY_DEVICE);
+    ops->queue_destroy(device, queue);
+}
+
 static void bad_frames_are_refused_by_name(void **state) {
     static const uint8_t pixel[3];
     const struct {
@@ -128,6 +168,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ON_BOTH(rgb_comes_back_unchanged),
         ON_BOTH(pitched_rows_equal_packed_ones),
+        ON_BOTH(addressable_rows_arrive_at_any_alignment),
         ON_CPU(bad_frames_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

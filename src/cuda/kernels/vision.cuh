@@ -15,7 +15,8 @@ struct Shape {
 };
 
 // These kernels run beside another batch's network, with which they can share a multiprocessor only
-// if they split L1 and shared memory as its kernels do.
+// if they split L1 and shared memory as its kernels do. An early one is part of a chain that fills
+// the GPU by itself, and keeps the split that suits it.
 template <typename... Arguments>
 tiercel_status launch(tc_device *device, tc_queue *queue, const char *name,
                       void (*kernel)(Arguments...), Shape shape, tiercel_error *error,
