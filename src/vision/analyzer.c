@@ -71,6 +71,8 @@ static tiercel_status build(tc_analyzer *analyzer, tc_device *device,
     for (int32_t i = 0; i < round_count(analyzer); i++)
         TC_TRY(tc_round_open(&analyzer->rounds[i],
                              &analyzer->groups[tc_max(i + 1 - analyzer->slot_count, 0)], error));
+    for (int32_t i = 0; i < analyzer->runner_count; i++)
+        TC_TRY(tc_runner_load(&analyzer->runners[i], error));
     return TIERCEL_OK;
 }
 

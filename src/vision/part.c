@@ -145,13 +145,17 @@ static size_t carve_memory(tc_part *part, char *base, size_t passes) {
 }
 
 /* Growing stalls a GPU, so even a short round at the start gets the room of a full one. */
-static tiercel_status make_room(tc_part *part, tiercel_error *error) {
-    tc_device *device = part->runner->device;
+size_t tc_part_room(const tc_part *part) {
     const int32_t batch = part->runner->batch;
     const int32_t sliced = part->runner->use.slice_width
                                ? tc_min(TC_MOST_SLICED_BATCHES * batch, MOST_SLICED_PASSES)
                                : 0;
-    const size_t passes = (size_t)tc_max(part->pass_count, tc_max(batch, sliced));
+    return (size_t)tc_max(part->pass_count, tc_max(batch, sliced));
+}
+
+tiercel_status tc_part_make_room(tc_part *part, tiercel_error *error) {
+    tc_device *device = part->runner->device;
+    const size_t passes = tc_part_room(part);
     choose_capacities(part, passes);
     TC_TRY(tc_block_reserve(&part->pinned, device, TC_MEMORY_PINNED,
                             carve_pinned(part, NULL, passes), error));
@@ -187,8 +191,8 @@ static tiercel_status send_sheet(tc_part *part, tiercel_error *error) {
     *part->staged.use = (tc_store_use){0};
     for (int32_t i = 0; i < part->pass_count; i++)
         stage_pass(part, &part->planned[i]);
-    return tc_copy_bytes(part->runner->device, part->lane->queue, part->memory.data,
-                         part->pinned.data, part->sheet_bytes, error);
+    return tc_copy_addressable(part->runner->device, part->lane->queue, part->memory.data,
+                               part->pinned.data, part->sheet_bytes, error);
 }
 
 static tiercel_status await_frames(const tc_part *part, const tc_subject *subjects, int32_t count,
@@ -225,7 +229,7 @@ tiercel_status tc_part_begin(tc_part *part, const tc_subject *subjects, int32_t 
     if (part->pass_count == 0)
         return TIERCEL_OK;
     const int32_t commonest = order_by_size(part);
-    TC_TRY(make_room(part, error));
+    TC_TRY(tc_part_make_room(part, error));
     TC_TRY(tc_runner_lane(part->runner, commonest, count_of_size(part, commonest), &part->lane,
                           error));
     TC_TRY(send_sheet(part, error));

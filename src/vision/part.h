@@ -47,6 +47,10 @@ typedef struct tc_part {
 
 void tc_part_free(tc_part *part);
 
+/* The passes that the second makes room for. It need not be called, but spares the first round. */
+size_t tc_part_room(const tc_part *part);
+tiercel_status tc_part_make_room(tc_part *part, tiercel_error *error);
+
 /* How many passes the model makes over a region, or 0 with an error if there are too many. */
 int32_t tc_count_passes(const tc_runner *runner, tc_rect region, tiercel_error *error);
 

@@ -2,27 +2,10 @@
 
 #include "base/alloc.h"
 
-tiercel_status tc_round_open(tc_round *round, const tc_group *group, tiercel_error *error) {
-    tc_device *device = group->device;
-    round->parts = tc_calloc((size_t)group->runner_count, sizeof *round->parts);
-    if (!round->parts)
-        return tc_out_of_memory(error);
-    round->group = group;
-    for (int32_t i = 0; i < group->runner_count; i++)
-        round->parts[i].runner = group->runners[i];
-    if (group->runner_count > 1) {
-        TC_TRY(device->ops->queue_create(device, &round->queue, error));
-        TC_TRY(device->ops->event_create(device, &round->joined, false, error));
-    }
-    return device->ops->event_create(device, &round->done, false, error);
-}
-
 static void drain(tc_round *round) {
     const tc_group *group = round->group;
     for (int32_t i = 0; i < group->runner_count; i++)
         tc_runner_drain(group->runners[i]);
-    if (round->queue)
-        (void)group->device->ops->queue_finish(group->device, round->queue, NULL);
 }
 
 void tc_round_close(tc_round *round) {
@@ -36,7 +19,6 @@ void tc_round_close(tc_round *round) {
     tc_block_free(&round->memory, device);
     device->ops->event_destroy(device, round->joined);
     device->ops->event_destroy(device, round->done);
-    device->ops->queue_destroy(device, round->queue);
     tc_free(round->subjects);
     tc_free(round->parts);
 }
@@ -83,6 +65,46 @@ static size_t carve_merge(tc_merge_job *job, char *base, merge_size size) {
     return carver.bytes;
 }
 
+static tiercel_status reserve_merge(tc_round *round, tc_merge_job job, merge_size size,
+                                    tiercel_error *error) {
+    tc_device *device = round->group->device;
+    const size_t lists = carve_merge(&job, NULL, (merge_size){size.passes, 0});
+    TC_TRY(tc_block_reserve(&round->pinned, device, TC_MEMORY_PINNED, lists, error));
+    return tc_block_reserve(&round->memory, device, TC_MEMORY_DEVICE, carve_merge(&job, NULL, size),
+                            error);
+}
+
+/* An allocation holds up every thread that uses the GPU, so a full round's are made in advance. */
+static tiercel_status make_room(tc_round *round, tiercel_error *error) {
+    const tc_group *group = round->group;
+    tc_merge_job job = group->merge;
+    merge_size size = {0};
+    bool merges = group->runner_count > 1;
+    for (tc_part *part = round->parts; part < round->parts + group->runner_count; part++) {
+        TC_TRY(tc_part_make_room(part, error));
+        size.passes += tc_part_room(part);
+        size.entries += part->store.detection_capacity;
+        job.scene_count = tc_max(job.scene_count, part->runner->batch);
+        merges |= part->runner->use.slice_width > 0;
+    }
+    return merges && job.rule != TC_MERGE_NONE ? reserve_merge(round, job, size, error)
+                                               : TIERCEL_OK;
+}
+
+tiercel_status tc_round_open(tc_round *round, const tc_group *group, tiercel_error *error) {
+    tc_device *device = group->device;
+    round->parts = tc_calloc((size_t)group->runner_count, sizeof *round->parts);
+    if (!round->parts)
+        return tc_out_of_memory(error);
+    round->group = group;
+    for (int32_t i = 0; i < group->runner_count; i++)
+        round->parts[i].runner = group->runners[i];
+    if (group->runner_count > 1)
+        TC_TRY(device->ops->event_create(device, &round->joined, false, error));
+    TC_TRY(device->ops->event_create(device, &round->done, false, error));
+    return make_room(round, error);
+}
+
 static void list_scenes(const tc_round *round, const tc_merge_job *staged) {
     int32_t count = 0;
     *staged->entries_used = 0;
@@ -107,24 +129,30 @@ static tiercel_status send_scenes(tc_round *round, tc_queue *queue, tc_merge_job
     if (job->rule == TC_MERGE_NONE || !(job->slices || job->models))
         return TIERCEL_OK;
     tc_merge_job staged = *job;
-    const size_t bytes = carve_merge(&staged, NULL, lists);
-    TC_TRY(tc_block_reserve(&round->pinned, device, TC_MEMORY_PINNED, bytes, error));
-    TC_TRY(tc_block_reserve(&round->memory, device, TC_MEMORY_DEVICE, carve_merge(job, NULL, size),
-                            error));
-    carve_merge(&staged, round->pinned.data, lists);
+    TC_TRY(reserve_merge(round, *job, size, error));
+    const size_t bytes = carve_merge(&staged, round->pinned.data, lists);
     carve_merge(job, round->memory.data, size);
     list_scenes(round, &staged);
-    return tc_copy_bytes(device, queue, round->memory.data, round->pinned.data, bytes, error);
+    return tc_copy_addressable(device, queue, round->memory.data, round->pinned.data, bytes, error);
 }
 
-static tiercel_status join_parts(tc_round *round, tiercel_error *error) {
+/* The parts meet on the queue of the one with the most passes, which is likely to end last. */
+static tc_queue *meeting_queue(const tc_round *round) {
+    const tc_part *longest = round->parts;
+    for (const tc_part *part = round->parts; part < round->parts + round->group->runner_count;
+         part++)
+        longest = part->pass_count >= longest->pass_count ? part : longest;
+    return (longest->lane ? longest->lane : longest->runner->lanes)->queue;
+}
+
+static tiercel_status join_parts(tc_round *round, tc_queue *queue, tiercel_error *error) {
     tc_device *device = round->group->device;
-    for (int32_t i = 0; round->queue && i < round->group->runner_count; i++) {
-        if (!round->parts[i].lane)
+    for (int32_t i = 0; round->joined && i < round->group->runner_count; i++) {
+        const tc_lane *lane = round->parts[i].lane;
+        if (!lane || lane->queue == queue)
             continue;
-        TC_TRY(
-            device->ops->event_record(device, round->joined, round->parts[i].lane->queue, error));
-        TC_TRY(device->ops->queue_wait(device, round->queue, round->joined, error));
+        TC_TRY(device->ops->event_record(device, round->joined, lane->queue, error));
+        TC_TRY(device->ops->queue_wait(device, queue, round->joined, error));
     }
     return TIERCEL_OK;
 }
@@ -136,11 +164,10 @@ static tiercel_status enqueue(tc_round *round, tiercel_error *error) {
         TC_TRY(tc_part_begin(&round->parts[i], round->subjects, round->subject_count, error));
     for (int32_t i = 0; i < group->runner_count; i++)
         TC_TRY(tc_part_complete(&round->parts[i], error));
-    const tc_lane *first = round->parts[0].lane ? round->parts[0].lane : group->runners[0]->lanes;
-    tc_queue *queue = round->queue ? round->queue : first->queue;
+    tc_queue *queue = meeting_queue(round);
     tc_merge_job merge = group->merge;
     TC_TRY(send_scenes(round, queue, &merge, error));
-    TC_TRY(join_parts(round, error));
+    TC_TRY(join_parts(round, queue, error));
     if (merge.scenes)
         TC_TRY(device->vision->merge(device, queue, &merge, error));
     for (int32_t i = 0; i < group->runner_count; i++)

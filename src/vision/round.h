@@ -22,7 +22,6 @@ typedef struct tc_round {
     tc_subject *subjects;
     size_t subject_capacity;
     int32_t subject_count;
-    tc_queue *queue; /* where the parts meet, if there are several */
     tc_event *joined, *done;
     tc_block pinned, memory; /* for merging */
 } tc_round;

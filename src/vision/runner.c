@@ -144,6 +144,22 @@ static void explain_shortage(const tc_runner *runner, const tc_plan *plan, tierc
                      runner->capacity, ceil(needed / 1e6), runner->index, floor(available / 1e6));
 }
 
+static void empty_lane(tc_runner *runner, tc_lane *lane) {
+    if (!lane->network)
+        return;
+    runner->sizes.engine.network->close(lane->network);
+    runner->sizes.items[lane->size].holders--;
+    lane->network = NULL;
+}
+
+/* The other lanes give up their networks too, or the first to open could leave no room at all. */
+static void halve_capacity(tc_runner *runner) {
+    tell_of_shortage(runner, runner->capacity /= 2);
+    tc_runner_drain(runner);
+    for (tc_lane *lane = runner->lanes; lane < runner->lanes + runner->lane_count; lane++)
+        empty_lane(runner, lane);
+}
+
 /* Another program may have taken memory since the batch was chosen. */
 static tiercel_status open_largest_network(tc_runner *runner, tc_network **network, int32_t size,
                                            tiercel_error *error) {
@@ -152,7 +168,7 @@ static tiercel_status open_largest_network(tc_runner *runner, tc_network **netwo
     while (open_network(runner, network, size, runner->capacity, &failure) != TIERCEL_OK) {
         const bool is_short = failure.status == TIERCEL_ERROR_MEMORY && runner->device->is_gpu;
         if (is_short && runner->may_shrink && runner->capacity > 1) {
-            tell_of_shortage(runner, runner->capacity /= 2);
+            halve_capacity(runner);
             continue;
         }
         if (is_short)
@@ -168,14 +184,6 @@ static tiercel_status fill_lane(tc_runner *runner, tc_lane *lane, int32_t size,
     lane->size = size;
     runner->sizes.items[size].holders++;
     return TIERCEL_OK;
-}
-
-static void empty_lane(tc_runner *runner, tc_lane *lane) {
-    if (!lane->network)
-        return;
-    runner->sizes.engine.network->close(lane->network);
-    runner->sizes.items[lane->size].holders--;
-    lane->network = NULL;
 }
 
 tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
@@ -200,13 +208,23 @@ tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
     runner->batch = options->batch ? options->batch : choose_batch(runner, options);
     runner->capacity = runner->batch;
     runner->may_shrink = !options->batch;
-    for (int32_t i = 0; i < runner->lane_count; i++) {
-        tc_lane *lane = &runner->lanes[i];
-        TC_TRY(device->ops->queue_create(device, &lane->queue, error));
-        if (!model->adapts)
-            TC_TRY(fill_lane(runner, lane, size, error));
-    }
+    for (int32_t i = 0; i < runner->lane_count; i++)
+        TC_TRY(device->ops->queue_create(device, &runner->lanes[i].queue, error));
+    if (!runner->may_shrink) /* first, since a shortage here is explained */
+        TC_TRY(tc_runner_load(runner, error));
     return tc_runner_classifies(runner) ? TIERCEL_OK : prepare_detector(runner, options, error);
+}
+
+tiercel_status tc_runner_load(tc_runner *runner, tiercel_error *error) {
+    for (int32_t i = 0; !runner->use.model->adapts && i < runner->lane_count;) {
+        if (runner->lanes[i].network) {
+            i++;
+            continue;
+        }
+        TC_TRY(fill_lane(runner, &runner->lanes[i], 0, error));
+        i = 0; /* that may have emptied the others */
+    }
+    return TIERCEL_OK;
 }
 
 void tc_runner_drain(tc_runner *runner) {

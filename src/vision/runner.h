@@ -51,6 +51,8 @@ typedef struct tc_pass_list {
 tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
                               const tc_analyzer_options *options, int32_t index,
                               tiercel_error *error);
+/* Opens a static model's networks. Call it last: an automatic batch shrinks to what is left. */
+tiercel_status tc_runner_load(tc_runner *runner, tiercel_error *error);
 void tc_runner_close(tc_runner *runner);
 
 /* Waits for its queues, and ignores their errors. */

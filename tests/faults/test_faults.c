@@ -42,7 +42,7 @@ static void keep_notice(void *user, const char *message) {
     snprintf(user, sizeof(tiercel_error), "%s", message);
 }
 
-/* Runs a frame with room left for this many images' activations. */
+/* Runs frames with room left for this many images' activations. */
 static tiercel_status run_in_room(size_t *others, const char *path, int32_t batch, size_t images,
                                   char *notice, tiercel_error *failure) {
     tiercel_error error;
@@ -63,11 +63,12 @@ static tiercel_status run_in_room(size_t *others, const char *path, int32_t batc
         failure);
     tiercel_frame frame = noise_frame();
     frame.region = (tiercel_rect){0, 0, FRAME_HEIGHT, FRAME_HEIGHT};
-    const tiercel_result *result = NULL;
-    if (status == TIERCEL_OK)
+    for (int32_t i = 0; i < 4 && status == TIERCEL_OK; i++) { /* so that every slot is used */
+        const tiercel_result *result = NULL;
         status = tiercel_pipeline_run(pipeline, &frame, &result, failure);
-    assert_true(!result || result->object_count == 1);
-    tiercel_result_release(result);
+        assert_true(!result || result->object_count == 1);
+        tiercel_result_release(result);
+    }
     tiercel_pipeline_close(pipeline);
     tiercel_model_close(use.model);
     *others = 0;
