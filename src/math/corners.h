@@ -164,16 +164,15 @@ TC_TEAM void tc_count_keys(const tc_renewal *job, tc_shortlist *list, uint64_t l
     tc_team_sync();
 }
 
-/* Finds a key from which up to `high` at least one and at most a shortlist of them lie, or `low`.
- */
+/* Finds a key from which up to `high` at least one and at most `most` of them lie, or `low`. */
 TC_TEAM uint64_t tc_shortlist_floor(const tc_renewal *job, tc_shortlist *list, uint64_t low,
-                                    uint64_t high) {
+                                    uint64_t high, int32_t most) {
     for (;;) {
         int32_t shift = 0, bin = 0, total = 0;
         while ((high - low) >> shift >= TC_KEY_BINS)
             shift++;
         tc_count_keys(job, list, low, high, shift);
-        while (bin < TC_KEY_BINS && total + list->bins[bin] <= TC_SHORTLIST)
+        while (bin < TC_KEY_BINS && total + list->bins[bin] <= most)
             total += list->bins[bin++];
         if (bin == TC_KEY_BINS)
             return low;
@@ -225,14 +224,15 @@ TC_TEAM tc_verdict tc_judge_candidate(const tc_point_cells *cells, const uint8_t
 }
 
 /* Judging all at once until none is open gives what taking them one by one would. */
-TC_TEAM const uint8_t *tc_judge_shortlist(const tc_renewal *job, tc_shortlist *list,
-                                          int32_t count) {
+TC_TEAM const uint8_t *tc_judge_shortlist(const tc_renewal *job, tc_shortlist *list, int32_t count,
+                                          int32_t held) {
     const tc_point_cells cells = {list->heads, list->links, list->points, job->cells.shift,
                                   job->cells.distance};
+    const bool has_new_points = held > job->list.tally->count; /* the scan saw to the others */
     tc_clear_cells(&cells);
     TC_TEAM_FOR(i, count) {
         const tiercel_point at = list->points[i] = tc_key_position(list->keys[i]);
-        const bool crowded = tc_is_crowded(&job->cells, at);
+        const bool crowded = has_new_points && tc_is_crowded(&job->cells, at);
         list->verdicts[0][i] = crowded ? TC_VERDICT_REFUSED : TC_VERDICT_OPEN;
         if (!crowded)
             tc_enter_cell(&cells, i, at);
@@ -254,7 +254,7 @@ TC_TEAM const uint8_t *tc_judge_shortlist(const tc_renewal *job, tc_shortlist *l
 /* Adds to the `held` points, and gives their new number. */
 TC_TEAM int32_t tc_take_corners(const tc_renewal *job, tc_shortlist *list, int32_t count,
                                 int32_t held) {
-    const uint8_t *verdicts = tc_judge_shortlist(job, list, count);
+    const uint8_t *verdicts = tc_judge_shortlist(job, list, count, held);
     for (int32_t first = 0; first < count; first += TC_TEAM_SIZE) {
         const int32_t i = first + TC_TEAM_RANK;
         const bool taken = i < count && verdicts[i] == TC_VERDICT_TAKEN;
@@ -275,7 +275,9 @@ TC_TEAM void tc_refill_points(const tc_renewal *job, tc_shortlist *list) {
     uint64_t high = (uint64_t)strongest << 32 | 0xffffffffu;
     int32_t held = job->list.tally->count;
     while (held < job->rule.max_corners && high >= low) {
-        const uint64_t least = tc_shortlist_floor(job, list, low, high);
+        const int32_t most =
+            tc_clamp(4 * (job->rule.max_corners - held), TC_SHORTLIST / 4, TC_SHORTLIST);
+        const uint64_t least = tc_shortlist_floor(job, list, low, high, most);
         held = tc_take_corners(job, list, tc_fill_shortlist(job, list, least, high), held);
         high = least - 1;
     }

@@ -93,9 +93,18 @@ TC_TEAM int32_t tc_interpolate_pixel(const tc_footing *at, const uint8_t *pixel,
 TC_TEAM void tc_load_patch(const tc_flow_window *window, const tc_grey *grey, int32_t left,
                            int32_t top) {
     const int32_t pitch = window->side + 3;
-    TC_TEAM_FOR_SQUARE(x, y, pitch) {
-        window->patch[y * pitch + x] =
-            tc_mirrored_row(grey, top + y)[tc_mirror(left + x, grey->width)];
+    if (left >= 0 && top >= 0 && left + pitch <= grey->width && top + pitch <= grey->height) {
+        const uint8_t *corner = grey->pixels + top * grey->pitch + left;
+        TC_TEAM_FOR_RUNS(x, y, real, pitch, 5) {
+            const uint8_t pixel = (uint8_t)tc_read_byte(corner + (y * grey->pitch + x));
+            if (real)
+                window->patch[y * pitch + x] = pixel;
+        }
+    } else {
+        TC_TEAM_FOR_SQUARE(x, y, pitch) {
+            window->patch[y * pitch + x] =
+                tc_mirrored_row(grey, top + y)[tc_mirror(left + x, grey->width)];
+        }
     }
     tc_team_sync();
 }
@@ -177,9 +186,9 @@ TC_TEAM tiercel_point tc_flow_step(tc_flow_window *window, const tc_grey *grey,
     const int32_t pitch = inside ? grey->pitch : side + 3;
     const uint8_t *pixels = inside ? grey->pixels + at.y * pitch + at.x : window->patch;
     int64_t sums[2] = {0, 0};
-    TC_TEAM_FOR_SQUARE(x, y, side) {
-        const int32_t change = tc_interpolate_pixel(&at, pixels + (y * pitch + x), pitch) -
-                               window->values[y * side + x];
+    TC_TEAM_FOR_RUNS(x, y, real, side, 4) {
+        const int32_t change = real * (tc_interpolate_pixel(&at, pixels + (y * pitch + x), pitch) -
+                                       window->values[y * side + x]);
         const tc_slope slope = window->slopes[y * side + x];
         sums[0] += (int64_t)change * slope.x;
         sums[1] += (int64_t)change * slope.y;

@@ -15,6 +15,25 @@
         for (int32_t x = 0; (x) < (side); (x)++)
 #endif
 
+/*
+ * The same in runs without a branch, whose loads a GPU overlaps. A run may pass the square's end:
+ * the cell is then the first again, and `real` is 0.
+ */
+#ifdef __CUDACC__
+#define TC_TEAM_FOR_RUNS(x, y, real, side, run)                                                    \
+    for (int32_t first_ = TC_TEAM_RANK, inverse_ = (1 << 20) / (side) + 1;                         \
+         first_ < (side) * (side); first_ += (run)*TC_TEAM_SIZE)                                   \
+    _Pragma("unroll") for (int32_t step_ = 0, cell_, real, x, y;                                   \
+                           real = first_ + step_ * TC_TEAM_SIZE < (side) * (side),                 \
+                           cell_ = real * (first_ + step_ * TC_TEAM_SIZE),                         \
+                           y = cell_ * inverse_ >> 20, x = cell_ - y * (side), step_ < (run);      \
+                           step_++)
+#else
+#define TC_TEAM_FOR_RUNS(x, y, real, side, run)                                                    \
+    for (int32_t y = 0, (real) = 1; (y) < (side); (y)++)                                           \
+        for (int32_t x = 0; (x) < (side); (x)++)
+#endif
+
 #define TC_MAX_TEAM_SUMS 3
 
 #ifdef __CUDACC__
