@@ -40,6 +40,7 @@ typedef struct tc_bound_step {
 size_t tc_step_scratch_bytes(const tc_step *step);
 
 /* Each describes its step, or returns false if the step is not one for its kernels. */
+bool tc_describe_depthwise_pairs(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_depthwise(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_float_conv(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_pool(const tc_bound_step *bound, tc_launch *launch);
@@ -51,7 +52,12 @@ bool tc_describe_map(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_dense(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_lines(const tc_bound_step *bound, tc_launch *launch);
 
-/* The fastest of the above that takes the step, or a plain kernel: it takes every step. */
+/* Best rows, together with the decode steps whose sole reader it is, among a plan's `steps`. */
+bool tc_describe_head_rows(const tc_bound_step *steps, int32_t index, tc_launch *launch);
+size_t tc_head_rows_scratch_bytes(const tc_step *step);
+
+/* The fastest of those for single steps that takes this one, or a plain kernel: it takes every
+ * step. */
 void tc_describe_step(const tc_bound_step *bound, tc_launch *launch);
 
 #ifdef __cplusplus

@@ -128,24 +128,33 @@ static tiercel_status keep_if_faster(const tc_stopwatch *watch, const ordering *
     return status;
 }
 
-static tiercel_status try_orders(const tc_stopwatch *watch, ordering *order,
-                                 cudaGraphExec_t *executable, tiercel_error *error) {
-    double seconds = 0;
+static tiercel_status try_branches(const tc_stopwatch *watch, ordering *order,
+                                   cudaGraphExec_t *executable, double *seconds,
+                                   tiercel_error *error) {
     relate_nodes(order);
     if (!link_branches(order))
         return tc_out_of_memory(error);
     find_critical_path(order);
-    TC_TRY(keep_if_faster(watch, order, order->critical, executable, &seconds, error));
-    if (watch->fixed_tiling != TC_NONE)
+    TC_TRY(keep_if_faster(watch, order, order->critical, executable, seconds, error));
+    return watch->fixed_tiling == TC_NONE
+               ? keep_if_faster(watch, order, NULL, executable, seconds, error)
+               : TIERCEL_OK;
+}
+
+static tiercel_status try_orders(const tc_stopwatch *watch, ordering *order, bool may_branch,
+                                 cudaGraphExec_t *executable, tiercel_error *error) {
+    double seconds = 0;
+    if (may_branch)
+        TC_TRY(try_branches(watch, order, executable, &seconds, error));
+    if (*executable && watch->fixed_tiling != TC_NONE)
         return TIERCEL_OK;
-    TC_TRY(keep_if_faster(watch, order, NULL, executable, &seconds, error));
     if (!link_in_line(order))
         return tc_out_of_memory(error);
     return keep_if_faster(watch, order, NULL, executable, &seconds, error);
 }
 
 tiercel_status tc_order_stage(const tc_stopwatch *watch, const tc_plan *plan, tc_stage stage,
-                              const tc_launch *launches, const double *seconds,
+                              const tc_launch *launches, const double *seconds, bool may_branch,
                               cudaGraphExec_t *executable, tiercel_error *error) {
     ordering order = {.plan = plan};
     for (int32_t i = 0; i < plan->step_count; i++) {
@@ -166,7 +175,7 @@ tiercel_status tc_order_stage(const tc_stopwatch *watch, const tc_plan *plan, tc
     if (order.node_of && order.nodes && order.tails && order.longest && order.critical &&
         order.relations) {
         number_nodes(&order, launches, seconds);
-        status = try_orders(watch, &order, executable, error);
+        status = try_orders(watch, &order, may_branch, executable, error);
     } else {
         status = tc_out_of_memory(error);
     }

@@ -10,7 +10,7 @@
  * `seconds` has a rough time for each step. An empty stage gives NULL.
  */
 tiercel_status tc_order_stage(const tc_stopwatch *watch, const tc_plan *plan, tc_stage stage,
-                              const tc_launch *launches, const double *seconds,
+                              const tc_launch *launches, const double *seconds, bool may_branch,
                               cudaGraphExec_t *executable, tiercel_error *error);
 
 #endif

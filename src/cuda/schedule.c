@@ -6,6 +6,13 @@
 
 #define UNTIMED_STEP_SECONDS 3e-6
 
+/*
+ * Larger batches fill the GPU without branches, and come from slices, many graphs deep. Each
+ * waiting branch would hold one of the driver's eight queues, and decoders would stall behind whole
+ * batches.
+ */
+#define MOST_BRANCHED_BATCH 32
+
 /* Arrays with an entry for each step. */
 typedef struct draft {
     tc_bound_step *steps;
@@ -36,6 +43,10 @@ static tiercel_status describe_all(tc_schedule *schedule, const tc_binding *bind
             packed += tc_align(tc_packed_bytes(job.tiling), 256);
             TC_TRY(tc_pack_weights(&job, tc_cuda_stream(queue), error));
             TC_TRY(tc_describe_conv(&job, &schedule->launches[i], error));
+        } else if (tc_describe_head_rows(draft->steps, i, &schedule->launches[i])) {
+            for (int32_t level = 0; level < i; level++)
+                if (plan->steps[level].sole_reader == i)
+                    schedule->launches[level].kernel = NULL;
         } else if (!choice->absorbed) {
             tc_describe_step(&draft->steps[i], &schedule->launches[i]);
         }
@@ -60,7 +71,8 @@ static tiercel_status fill_schedule(tc_schedule *schedule, const tc_binding *bin
     TC_TRY(describe_all(schedule, binding, draft, watch->queue, error));
     for (tc_stage stage = 0; stage < TC_STAGE_COUNT; stage++)
         TC_TRY(tc_order_stage(watch, plan, stage, schedule->launches, draft->seconds,
-                              &schedule->graphs[stage], error));
+                              schedule->batch <= MOST_BRANCHED_BATCH, &schedule->graphs[stage],
+                              error));
     return TIERCEL_OK;
 }
 

@@ -94,7 +94,10 @@ static void sign(const tc_conv_job *job, const tc_bound_step *last, signature *s
     shape->height = output->dims[TC_Y];
     shape->width = output->dims[TC_X];
     shape->outputs = tc_filter_count(&bound->step->as.conv, output);
-    shape->chained_outputs = last != bound ? stored->layout.dims[TC_C] : 0;
+    if (last != bound) {
+        shape->chained_outputs = tc_filter_count(&last->step->as.conv, &stored->layout);
+        shape->chained_paired = last->step->as.conv.pairing != TC_UNPAIRED;
+    }
     shape->pixels = input->type == TC_U8;
     shape->from_stem = job->stem != NULL;
     shape->depthwise = bound->step->as.conv.groups > 1;
@@ -197,7 +200,9 @@ static tiercel_status choose(tuner *tuner, int32_t index, int32_t chained, int32
 static bool can_chain(const tc_bound_step *first, const tc_bound_step *reader) {
     /* Past the last channel an added tensor may hold NaN, which a zero weight would not remove. */
     const bool adds = first->inputs[1].data || first->inputs[2].data;
-    if (first->step->as.conv.pairing != TC_UNPAIRED || reader->step->as.conv.pairing != TC_UNPAIRED)
+    const tc_pairing pairing = first->step->as.conv.pairing;
+    if (pairing == TC_UNPAIRED ? reader->step->as.conv.pairing != TC_UNPAIRED
+                               : pairing != TC_PAIR_FROM_ONE_FILTER || adds)
         return false;
     return !(adds && first->outputs[0].layout.dims[TC_C] % 8 != 0) && is_pointwise(reader->step) &&
            reader->step->as.conv.groups == 1 && !reader->inputs[1].data && !reader->inputs[2].data;
@@ -230,10 +235,10 @@ static tiercel_status try_stem(tuner *tuner, int32_t index, tc_choice *choices,
     if (last == TC_NONE || packing->order != TC_ORDER_STEM || packing->taps_y != 3 ||
         tuner->steps[index].padding_term)
         return TIERCEL_OK;
+    const tc_pairing pairing = tuner->steps[last].step->as.conv.pairing;
     if (choices[last].absorbed)
         last = tuner->steps[last].step->sole_reader;
-    if (!choices[last].tiled || tuner->steps[index].step->as.conv.pairing != TC_UNPAIRED ||
-        tuner->steps[last].step->as.conv.pairing != TC_UNPAIRED)
+    if (!choices[last].tiled || tuner->steps[index].step->as.conv.pairing != pairing)
         return TIERCEL_OK;
     tc_choice joined;
     TC_TRY(choose(tuner, last, choices[last].chained, index, &joined, error));

@@ -2,15 +2,18 @@
  * A one-to-one head lets neighbouring anchors compete for an object, and near a draw it magnifies
  * the rounding of every layer before it: with FP16 feature maps, YOLO26's scores can be 0.06 off.
  * So the maps that its scores depend on hold each value as a pair (see tc_pairing). To a reader
- * that is a map with twice the channels, whose weights are each given twice.
+ * that is a map with twice the channels, whose weights are each given twice. A few large maps are
+ * spared: in YOLO26n they make about 7% of the variance that rounding gives the scores.
  */
 #include "graph/passes.h"
 
+#define LEAST_CANCELLING_CHANNELS 64
 #define MAX_PAIRED_KEY_DEPTH 32 /* half of what attention runs on tensor cores */
 
 typedef struct verdict {
     bool scored; /* the class scores depend on it */
     bool single; /* no channel of it is paired */
+    bool feeds_depthwise;
     bool paired; /* every channel is; only a concat that convolutions read can be neither */
 } verdict;
 
@@ -56,27 +59,88 @@ static bool pass_back_single(const tc_ir *ir, verdict *all) {
     return changed;
 }
 
-/* Class logits are the trunk's outputs in a demand-driven plan, and are decoded in a dense one. */
-static void find_scored(const tc_ir *ir, verdict *all) {
+static void note_logits(const tc_node *logits, const tc_node **finest, verdict *all) {
+    all[logits->index].scored = true;
+    if (!*finest || logits->shape.dims[TC_WIDTH] > (*finest)->shape.dims[TC_WIDTH])
+        *finest = logits;
+}
+
+/*
+ * Class logits are the trunk's outputs in a demand-driven plan, and are decoded in a dense one.
+ * Gives those of the finest level.
+ */
+static const tc_node *find_scored(const tc_ir *ir, verdict *all) {
+    const tc_node *finest = NULL;
     for (int32_t i = 0; i < ir->output_count; i++)
-        all[ir->outputs[i]->index].scored |=
-            ir->purposes[i].image && ir->purposes[i].stage == TC_STAGE_TRUNK;
+        if (ir->purposes[i].image && ir->purposes[i].stage == TC_STAGE_TRUNK)
+            note_logits(ir->outputs[i], &finest, all);
     for (int32_t i = ir->node_count - 1; i >= 0; i--) {
         const tc_node *node = ir->nodes[i];
         if (node->op == TC_OP_DECODE)
-            all[node->inputs[1]->index].scored = true;
+            note_logits(node->inputs[1], &finest, all);
+        if (tc_is_depthwise_conv(node))
+            all[node->inputs[TC_SOURCE]->index].feeds_depthwise = true;
         for (int32_t slot = 0; slot < node->input_count; slot++)
             if (node->inputs[slot])
                 all[node->inputs[slot]->index].scored |= all[i].scored;
     }
+    return finest;
+}
+
+static bool is_stem(const tc_ir *ir, const tc_node *node) {
+    return tc_is_dense_conv(node) && node->inputs[TC_SOURCE] == ir->input;
+}
+
+/*
+ * The output of a backbone's stage is its largest map, and its roundings mostly cancel in the long
+ * sums of the strided layer after it. Those of the stem and of the head's levels do not.
+ */
+static void spare_stage_outputs(const tc_ir *ir, verdict *all) {
+    for (int32_t i = 0; i < ir->node_count; i++) {
+        const tc_node *reader = ir->nodes[i];
+        if (!tc_is_dense_conv(reader) || reader->as.conv.window.stride[1] == 1)
+            continue;
+        const tc_node *map = reader->inputs[TC_SOURCE];
+        if (tc_is_dense_conv(map) && !is_stem(ir, map) &&
+            tc_channels(map) >= LEAST_CANCELLING_CHANNELS && !all[map->index].feeds_depthwise)
+            all[map->index].single = true;
+    }
+}
+
+/* Maps that are finer than any level, but for the first two, which need not leave the chip. */
+static void spare_first_stage(const tc_ir *ir, const tc_node *finest, verdict *all) {
+    for (int32_t i = 0; i < ir->node_count; i++) {
+        const tc_node *node = ir->nodes[i];
+        const bool opens =
+            is_stem(ir, node) || (tc_is_dense_conv(node) && is_stem(ir, node->inputs[TC_SOURCE]));
+        if (tc_is_dense_conv(node) && !opens &&
+            node->shape.dims[TC_WIDTH] > finest->shape.dims[TC_WIDTH])
+            all[i].single = true;
+    }
+}
+
+/* The finest level has most of the anchors, and little is magnified after its first depthwise. */
+static void spare_finest_branch(const tc_node *logits, verdict *all) {
+    const tc_node *first = logits;
+    while (first->op == TC_OP_CONV && first->inputs[TC_SOURCE]->uses == 1)
+        first = first->inputs[TC_SOURCE];
+    if (!tc_is_depthwise_conv(first))
+        return;
+    for (const tc_node *node = logits; node != first; node = node->inputs[TC_SOURCE])
+        all[node->index].single = true;
 }
 
 static void decide(const tc_ir *ir, verdict *all) {
-    find_scored(ir, all);
+    const tc_node *finest = find_scored(ir, all);
     for (int32_t i = 0; i < ir->node_count; i++)
         all[i].single = !can_pair(ir->nodes[i], &all[i]);
     for (int32_t i = 0; i < ir->output_count; i++)
         all[ir->outputs[i]->index].single = true;
+    spare_stage_outputs(ir, all);
+    if (finest) {
+        spare_first_stage(ir, finest, all);
+        spare_finest_branch(finest, all);
+    }
     do
         find_paired(ir, all);
     while (pass_back_single(ir, all));

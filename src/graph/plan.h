@@ -65,9 +65,10 @@ typedef struct tc_step {
     const int32_t *after;
     int32_t after_count;
     /*
-     * TC_NONE, or the convolution of the same stage that alone reads this convolution's output, and
-     * reads exactly that as its inputs[0]. This step's inputs stay intact until that one has ended,
-     * so a backend may run both as one, in the reader's place, and never store the output.
+     * TC_NONE, or the step of the same stage that alone reads this one's output: for a convolution,
+     * another whose inputs[0] is exactly that; for a decode step, the best rows. This step's inputs
+     * stay intact until that one has ended, so a backend may run both as one, in the reader's
+     * place, and never store the output.
      */
     int32_t sole_reader;
 } tc_step;

@@ -85,12 +85,18 @@ static void order_step(scheduler *s, int32_t index, int32_t *after) {
     step->after = tc_keep(s->ir, s->plan, after, (size_t)step->after_count, sizeof *after);
 }
 
+static bool can_absorb(const tc_step *reader, const tc_step *step) {
+    if (step->kind == TC_STEP_DECODE)
+        return reader->kind == TC_STEP_BEST_ROWS;
+    return step->kind == TC_STEP_CONV && reader->kind == TC_STEP_CONV &&
+           tc_view_equal(&step->outputs[0], &reader->inputs[0]);
+}
+
 static void find_sole_reader(const scheduler *s, int32_t index) {
     tc_step *step = &s->plan->steps[index];
     const step_facts *facts = &s->steps[index];
     const tc_step *reader = &s->plan->steps[facts->last_reader];
-    if (facts->reads_of_output != 1 || step->kind != TC_STEP_CONV || reader->kind != TC_STEP_CONV ||
-        reader->stage != step->stage || !tc_view_equal(&step->outputs[0], &reader->inputs[0]))
+    if (facts->reads_of_output != 1 || reader->stage != step->stage || !can_absorb(reader, step))
         return;
     for (int32_t i = 0; i < s->ir->output_count; i++) {
         const region output = region_of(s, s->ir->purposes[i].view);

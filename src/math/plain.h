@@ -65,10 +65,8 @@ TC_INLINE void tc_attention_chunk(const tc_operation *operation, int32_t sample,
 }
 
 /* From the distances to a box's four sides to the four fields that a decode step stores. */
-TC_INLINE void tc_decode_box(const tc_operation *operation, int32_t sample, int32_t y, int32_t x,
-                             const float sides[4], float box[4]) {
-    const tc_decode *decode = &operation->as.decode;
-    const tc_tensor *extras = &operation->inputs[2];
+TC_INLINE void tc_decode_box(const tc_decode *decode, const tc_tensor *extras, int32_t sample,
+                             int32_t y, int32_t x, const float sides[4], float box[4]) {
     float angle = 0.0f;
     if (decode->rule.extras == TC_EXTRAS_ANGLE || decode->rule.extras == TC_EXTRAS_SQUASHED_ANGLE) {
         const float logit = tc_load(extras, tc_pixel_index(extras, sample, y, x));
@@ -82,15 +80,23 @@ TC_INLINE void tc_decode_box(const tc_operation *operation, int32_t sample, int3
     }
 }
 
-TC_INLINE void tc_decode_anchor_box(const tc_operation *operation, int32_t sample, int32_t anchor) {
-    const tc_tensor *boxes = &operation->inputs[0], *output = &operation->outputs[0];
-    const int32_t width = boxes->layout.dims[TC_X], y = anchor / width, x = anchor % width;
-    const tc_head_rule *rule = &operation->as.decode.rule;
-    float sides[4], box[4];
+/* The same from the logits, which are a decode step's inputs. */
+TC_INLINE void tc_decode_cell(const tc_decode *decode, const tc_tensor *logits, int32_t sample,
+                              int32_t y, int32_t x, float box[4]) {
+    const tc_head_rule *rule = &decode->rule;
+    float sides[4];
     for (int32_t side = 0; side < 4; side++)
         sides[side] = tc_head_distance(
-            rule, boxes, tc_pixel_index(boxes, sample, y, x) + (int64_t)side * rule->bins);
-    tc_decode_box(operation, sample, y, x, sides, box);
+            rule, logits, tc_pixel_index(logits, sample, y, x) + (int64_t)side * rule->bins);
+    tc_decode_box(decode, &logits[2], sample, y, x, sides, box);
+}
+
+TC_INLINE void tc_decode_anchor_box(const tc_operation *operation, int32_t sample, int32_t anchor) {
+    const tc_tensor *output = &operation->outputs[0];
+    const int32_t width = operation->inputs[0].layout.dims[TC_X];
+    float box[4];
+    tc_decode_cell(&operation->as.decode, operation->inputs, sample, anchor / width, anchor % width,
+                   box);
     for (int32_t field = 0; field < 4; field++)
         tc_store(output, tc_cell_index(output, sample, anchor, field), box[field]);
 }

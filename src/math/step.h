@@ -68,8 +68,10 @@ typedef enum tc_pairing {
     TC_UNPAIRED,
     /* Without groups. An addend or a residual is in pairs too. */
     TC_PAIR_FROM_ONE_FILTER,
-    /* Depthwise, with no addend: two sums are added before the activation. A residual is in pairs
-     * too. */
+    /*
+     * Depthwise, with no addend: two sums are added before the activation. Their weights are the
+     * same, and the second has no bias. A residual is in pairs too.
+     */
     TC_PAIR_FROM_TWO_FILTERS,
 } tc_pairing;
 

@@ -111,10 +111,14 @@ static tiercel_status check_sole_reader(checker *c, const tc_step *step) {
         return TIERCEL_OK;
     const tc_step *reader = &c->plan->steps[step->sole_reader];
     const tc_view *written = &step->outputs[0], *read = &reader->inputs[0];
-    REQUIRE(step->kind == TC_STEP_CONV && reader->kind == TC_STEP_CONV);
-    REQUIRE(step->stage == reader->stage);
-    REQUIRE(written->buffer == read->buffer && written->offset == read->offset &&
-            !memcmp(&written->layout, &read->layout, sizeof read->layout));
+    REQUIRE(step->stage == reader->stage && written->buffer == read->buffer);
+    if (step->kind == TC_STEP_DECODE) {
+        REQUIRE(reader->kind == TC_STEP_BEST_ROWS);
+    } else {
+        REQUIRE(step->kind == TC_STEP_CONV && reader->kind == TC_STEP_CONV);
+        REQUIRE(written->offset == read->offset &&
+                !memcmp(&written->layout, &read->layout, sizeof read->layout));
+    }
     for (int32_t other = 0; other < c->count; other++)
         REQUIRE(*cell(c, c->reads, other, c->step) == (other == step->sole_reader + 1));
     for (int32_t i = 0; i < TC_STEP_VIEWS; i++)

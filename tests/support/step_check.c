@@ -79,7 +79,9 @@ static void fill_input(const trial *run, const tc_view *view) {
     const value_range range = test->ranges[view->buffer];
     for (cursor walk = cursor_at(tensor_in(test, view, run->before), 0); walk.at[0] < test->batch;
          advance(&walk)) {
-        const double value = random_float(&test->seed, range.low, range.high);
+        const bool is_rest = test->holds_pairs[view->buffer] && walk.index % 2;
+        const double value =
+            random_float(&test->seed, range.low, range.high) * (is_rest ? 0x1p-11 : 1);
         const uint32_t bits = test->inputs == INPUTS_GARBAGE ? random_bits(&test->seed) : ~0u;
         const int32_t size = tc_dtype_size(view->layout.type);
         if (test->inputs == INPUTS_ORDINARY)

@@ -214,23 +214,58 @@ static void build_pair(step_case *test, int32_t index) {
     add_pair(test, kind, kind != PAIR_BOTTLENECK && kind != PAIR_1X1_1X1 && index % 3 == 0 ? 2 : 1);
 }
 
+/* Which half of a pair takes a rounding may differ from the reference's, so both weigh the same. */
+static void weigh_pairs_alike(const tc_step *reader) {
+    const tc_conv *conv = &reader->as.conv;
+    const int32_t count = tc_filter_count(conv, &reader->outputs[0].layout) * conv->window.size[0] *
+                          conv->window.size[1] * reader->inputs[0].layout.dims[TC_C];
+    for (int32_t i = 0; i < count; i += 2)
+        ((float *)conv->weights)[i + 1] = conv->weights[i];
+}
+
 /* How the nano models begin, which Hopper runs as one kernel. */
-static void build_opening(step_case *test, int32_t index) {
+static void add_opening(step_case *test, int32_t index, int32_t terms) {
     const int32_t most = test->device->is_gpu ? 90 : 8;
     const tc_view pixels =
         case_pixels(test, case_int(test, 9, 4 * most), 4 * case_int(test, 3, most));
-    tc_step *stem = add_conv(test, pixels, (conv_shape){16, 3, 2, 1});
+    tc_step *stem = add_conv(test, pixels, (conv_shape){16 * terms, 3, 2, 1});
     tc_view *middle = &stem->outputs[0];
     middle->offset = 0;
-    middle->layout.strides[TC_X] = 16;
-    middle->layout.strides[TC_Y] = 16 * middle->layout.dims[TC_X];
+    middle->layout.strides[TC_X] = 16 * terms;
+    middle->layout.strides[TC_Y] = 16 * terms * middle->layout.dims[TC_X];
     stem->sole_reader = 1;
-    tc_step *second = add_conv(test, *middle, (conv_shape){index % 3 ? 32 : 24, 3, 2, 1});
+    tc_step *second = add_conv(test, *middle, (conv_shape){(index % 3 ? 32 : 24) * terms, 3, 2, 1});
     if (index % 2) {
         second->sole_reader = 2;
-        add_conv(test, second->outputs[0], (conv_shape){32, 1, 1, 1});
+        add_conv(test, second->outputs[0], (conv_shape){32 * terms, 1, 1, 1});
     }
+}
+
+static void build_opening(step_case *test, int32_t index) {
+    add_opening(test, index, 1);
     test->tolerance *= 3;
+}
+
+/* Layers that run as one pass pairs on inside the kernel: one rounding would miss the tolerance. */
+static void build_paired_chain(step_case *test, int32_t index) {
+    if (index % 3 == 0) {
+        add_opening(test, index / 3, 2);
+    } else {
+        const int32_t channels = case_pick(test, 32, 64, 128, 256);
+        const conv_shape first = {case_pick(test, 64, 128), index % 2 ? 3 : 1, 1 + index % 2, 1};
+        tc_step *head = add_conv(test, input_for(test, channels, first), first);
+        head->sole_reader = 1;
+        add_conv(test, head->outputs[0], (conv_shape){case_pick(test, 32, 80, 128, 256), 1, 1, 1});
+    }
+    const bool ends_single = index % 6 == 5;
+    for (int32_t i = 0; i < test->plan.step_count; i++) {
+        if (i == 0 || !ends_single)
+            test->steps[i].as.conv.pairing = TC_PAIR_FROM_ONE_FILTER;
+        if (i > 0)
+            weigh_pairs_alike(&test->steps[i]);
+    }
+    if (!ends_single)
+        test->tolerance = 1e-4;
 }
 
 /* The tolerance is a fifth of FP16's own rounding. */
@@ -242,6 +277,11 @@ static void build_paired(step_case *test, int32_t index) {
         tc_step *step = add_conv(test, input_for(test, 2 * pairs, shape), shape);
         const int32_t *dims = step->outputs[0].layout.dims;
         step->as.conv.pairing = TC_PAIR_FROM_TWO_FILTERS;
+        for (int32_t i = 0; i < 2 * pairs; i += 2) {
+            memcpy((float *)step->as.conv.weights + (i + 1) * 9, step->as.conv.weights + i * 9,
+                   9 * sizeof(float));
+            ((float *)step->as.conv.bias)[i + 1] = 0;
+        }
         if (index % 8 == 7)
             step->inputs[2] = case_image(test, dims[0], dims[1], dims[2]);
         return;
@@ -328,6 +368,10 @@ static void paired(void **state) {
     run_cases(state, TC_F16, 32, build_paired);
 }
 
+static void paired_chain(void **state) {
+    run_cases(state, TC_F16, 24, build_paired_chain);
+}
+
 static void demand(void **state) {
     run_both(state, 32, build_demand);
 }
@@ -340,9 +384,9 @@ static void large(void **state) {
 
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
-        ON_ALL(common),     ON_ALL(unusual), ON_ALL(upsampled),       ON_ALL(stem),
-        ON_BOTH(depthwise), ON_ALL(pair),    ON_BOTH(opening),        ON_ALL(demand),
-        ON_ALL(paired),     ON_CUDA(large),  ON_CUDA_PORTABLE(large),
+        ON_ALL(common),     ON_ALL(unusual),       ON_ALL(upsampled), ON_ALL(stem),
+        ON_BOTH(depthwise), ON_ALL(pair),          ON_BOTH(opening),  ON_ALL(demand),
+        ON_ALL(paired),     ON_BOTH(paired_chain), ON_CUDA(large),    ON_CUDA_PORTABLE(large),
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);

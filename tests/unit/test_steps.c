@@ -85,7 +85,7 @@ static void build_attention(step_case *test, int32_t index) {
     tc_step *step = case_step(test, TC_STEP_ATTENTION);
     step->as.attention.scale = 1.0f / sqrtf((float)key_depth);
     if (test->plan.precision == TC_F16 && key_depth % 8 == 0 && index % 3 == 2) {
-        step->as.attention.paired = true;
+        step->as.attention.paired = test->holds_pairs[qkv.buffer] = true;
         test->tolerance = 1e-4;
         case_label(test, " paired");
     }
@@ -153,6 +153,43 @@ static void build_best_rows(step_case *test, int32_t index) {
     step->outputs[0] = case_array(test, TC_F32, 2, (int32_t[]){rows, 6 + extras}, false);
     test->tolerance = 0;
     case_label(test, " %d of %d anchors by %d classes, %d extras", rows, anchors, classes, extras);
+}
+
+/* Two levels are decoded into one table, of which only the best rows are wanted. */
+static void build_head_rows(step_case *test, int32_t index) {
+    const int32_t most = test->device->is_gpu && index % 4 == 0 ? 90 : 14;
+    const int32_t sides[2][2] = {{case_int(test, most / 2, most), case_int(test, most / 2, most)},
+                                 {case_int(test, 1, 12), case_int(test, 1, 12)}};
+    const tc_head_rule rule = {.bins = case_pick(test, 1, 1, 16),
+                               .class_count = case_pick(test, 1, 15, 80, 80),
+                               .extras = index % 3 ? TC_EXTRAS_NONE : TC_EXTRAS_COEFFICIENTS,
+                               .extra_count = index % 3 ? 0 : 32};
+    const int32_t anchors = sides[0][0] * sides[0][1] + sides[1][0] * sides[1][1];
+    const tc_view table = case_array(
+        test, TC_F32, 2, (int32_t[]){anchors, 4 + rule.class_count + rule.extra_count}, false);
+    for (int32_t level = 0, first = 0; level < 2; level++) {
+        const int32_t height = sides[level][0], width = sides[level][1];
+        tc_step *step = case_step(test, TC_STEP_DECODE);
+        step->as.decode = (tc_decode){rule, level ? 16.0f : 8.0f, true};
+        step->inputs[0] = case_image(test, height, width, 4 * rule.bins);
+        step->inputs[1] = case_image(test, height, width, rule.class_count);
+        case_range(test, &step->inputs[1],
+                   (value_range){-6.0f, 3.0f, index % 5 ? 1.0f / 256 : 16.0f});
+        if (rule.extra_count)
+            step->inputs[2] = case_image(test, height, width, rule.extra_count);
+        step->outputs[0] = table;
+        step->outputs[0].offset += (int64_t)first * table.layout.strides[0];
+        first += step->outputs[0].layout.dims[0] = height * width;
+        step->sole_reader = 2;
+    }
+    const int32_t rows = tc_min(case_pick(test, 1, 100, 300, 300, 600), anchors * rule.class_count);
+    tc_step *step = case_step(test, TC_STEP_BEST_ROWS);
+    step->as.best_rows_class_count = rule.class_count;
+    step->inputs[0] = table;
+    step->outputs[0] = case_array(test, TC_F32, 2, (int32_t[]){rows, 6 + rule.extra_count}, false);
+    test->tolerance = 2e-4;
+    case_label(test, " %d of %d anchors by %d classes, %d bins", rows, anchors, rule.class_count,
+               rule.bins);
 }
 
 typedef struct shape {
@@ -319,6 +356,7 @@ STEP_TEST(resize, 12)
 STEP_TEST(attention, 20)
 STEP_TEST(decode, 20)
 STEP_TEST(best_rows, 21)
+STEP_TEST(head_rows, 20)
 STEP_TEST(top_k, 14)
 STEP_TEST(map, 3 * (TC_MAP_WHERE + 1))
 STEP_TEST(image_map, 21)
@@ -330,10 +368,10 @@ STEP_TEST(gather, 9)
 
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
-        ON_BOTH(pyramid),   ON_BOTH(pool),          ON_BOTH(resize),  ON_BOTH(attention),
-        ON_BOTH(decode),    ON_BOTH(best_rows),     ON_BOTH(top_k),   ON_BOTH(map),
-        ON_BOTH(image_map), ON_BOTH(reduce),        ON_BOTH(softmax), ON_BOTH(matmul),
-        ON_BOTH(gather),    ON_BOTH(reused_memory),
+        ON_BOTH(pyramid), ON_BOTH(pool),      ON_BOTH(resize),        ON_BOTH(attention),
+        ON_BOTH(decode),  ON_BOTH(best_rows), ON_BOTH(head_rows),     ON_BOTH(top_k),
+        ON_BOTH(map),     ON_BOTH(image_map), ON_BOTH(reduce),        ON_BOTH(softmax),
+        ON_BOTH(matmul),  ON_BOTH(gather),    ON_BOTH(reused_memory),
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);

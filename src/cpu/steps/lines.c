@@ -76,7 +76,7 @@ static void decode_anchor(const tc_operation *operation, int32_t sample, int32_t
         sides[side] =
             expected_distance(rule, tc_cpu_pixel(&inputs[0], sample, y, x) + side * rule->bins,
                               extras + rule->extra_count);
-    tc_decode_box(operation, sample, y, x, sides, fields);
+    tc_decode_box(&operation->as.decode, &operation->inputs[2], sample, y, x, sides, fields);
     copy_line(scores, 1, tc_cpu_pixel(&inputs[1], sample, y, x), 1, rule->class_count);
     tc_vector_activate((tc_activation){TC_ACTIVATION_SIGMOID, 0.0f}, scores, rule->class_count);
     for (int32_t i = 0; i < rule->extra_count; i++)

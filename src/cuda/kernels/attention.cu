@@ -2,7 +2,8 @@
 //
 // A block stages as many of a head's keys and values as fit, which usually is all of them. A warp
 // owns 16 queries and takes 32 keys at a time. When queries are few, several warps share them and
-// split the keys. With pairs of halves, each product is done twice, for the terms that it lacks.
+// split the keys. Pairs of halves are staged as two terms, the nearest and the rest, and a product
+// is the sum of all but that of the two rests.
 #include "cuda/kernels/mma.cuh"
 #include "cuda/kernels/staging.cuh"
 
@@ -48,6 +49,36 @@ struct Tokens {
         }
     }
 
+    // The same for pairs: a row is kChunks of the nearest halves, and then as many of the rests.
+    template <int kChunks>
+    __device__ __forceinline__ void stage_pairs(uint4 *to, int first, int rows,
+                                                bool chunked) const {
+        const int chunk = threadIdx.x % kChunks;
+        const auto load = [&](int row, int channel) {
+            const __half *from = data + ((first + row) * stride + channel);
+            const int present = first + row < count ? depth - channel : 0;
+            return chunked && present >= kChunk ? load_chunk(from) : gather_chunk(from, present);
+        };
+#pragma unroll 4
+        for (int row = threadIdx.x / kChunks; row < rows; row += blockDim.x / kChunks) {
+            const uint4 a = load(row, 2 * chunk * kChunk), b = load(row, (2 * chunk + 1) * kChunk);
+#pragma unroll
+            for (int term = 0; term < 2; term++) {
+                const uint32_t bytes = term ? 0x7632 : 0x5410;
+                to[row * (2 * kChunks + 1) + term * kChunks + chunk] = {
+                    __byte_perm(a.x, a.y, bytes), __byte_perm(a.z, a.w, bytes),
+                    __byte_perm(b.x, b.y, bytes), __byte_perm(b.z, b.w, bytes)};
+            }
+        }
+    }
+
+    template <int kChunks, int kTerms>
+    __device__ __forceinline__ void stage_terms(uint4 *to, int first, int rows,
+                                                bool chunked) const {
+        kTerms == 2 ? stage_pairs<kChunks>(to, first, rows, chunked)
+                    : stage<kChunks>(to, first, rows, chunked);
+    }
+
     __device__ __forceinline__ void store(int token, int chunk, uint4 values, bool chunked) const {
         __half *to = data + (token * stride + chunk * kChunk);
         const int channels = depth - chunk * kChunk;
@@ -67,26 +98,28 @@ template <int kValueChunks> struct alignas(32) Partial {
 };
 
 // A thread holds queries `row` and `row + 8`. `largest` is an exponent of 2.
-template <int kKeyChunks, int kValueChunks, bool kPaired> struct Warp {
-    static constexpr int kKeyPitch = kKeyChunks + 1, kValuePitch = kValueChunks + 1;
+template <int kKeyChunks, int kValueChunks, int kTerms> struct Warp {
+    static constexpr int kKeyPitch = kTerms * kKeyChunks + 1;
+    static constexpr int kValuePitch = kTerms * kValueChunks + 1;
+    using Queries = uint4[kTerms * kKeyChunks / 2];
     const int lane = threadIdx.x % 32, row = lane / 4, quarter = lane % 4;
     float sums[kValueChunks][4] = {};
     float largest[2] = {-INFINITY, -INFINITY}, total[2] = {};
 
-    __device__ __forceinline__ void score(const uint4 (&queries)[kKeyChunks / 2], const uint4 *keys,
+    __device__ __forceinline__ void score(const Queries &queries, const uint4 *keys,
                                           float (&scores)[kKeyTiles][4]) const {
         keys += lane % 8 * kKeyPitch + lane / 8;
 #pragma unroll
-        for (int part = 0; part < kKeyChunks / 4; part++)
+        for (int part = 0; part < kTerms * kKeyChunks / 4; part++)
 #pragma unroll
             for (int tile = 0; tile < kKeyTiles; tile++) {
                 const uint4 k = load_four_matrices(keys + 8 * tile * kKeyPitch + 4 * part);
-                const uint4 low = queries[2 * part], high = queries[2 * part + 1];
 #pragma unroll
-                for (int term = 0; term <= kPaired; term++) {
-                    const uint4 b = term ? crossed(k) : k;
-                    mma_16x8x16(scores[tile], low.x, low.y, low.z, low.w, b.x, b.y);
-                    mma_16x8x16(scores[tile], high.x, high.y, high.z, high.w, b.z, b.w);
+                for (int term = 0; term < kTerms - 4 * part / kKeyChunks; term++) {
+                    const int own = (term * kKeyChunks + 4 * part % kKeyChunks) / 2;
+                    const uint4 low = queries[own], high = queries[own + 1];
+                    mma_16x8x16(scores[tile], low.x, low.y, low.z, low.w, k.x, k.y);
+                    mma_16x8x16(scores[tile], high.x, high.y, high.z, high.w, k.z, k.w);
                 }
             }
     }
@@ -121,11 +154,6 @@ template <int kKeyChunks, int kValueChunks, bool kPaired> struct Warp {
         }
     }
 
-    static __device__ __forceinline__ uint4 crossed(uint4 pairs) {
-        const auto swapped = [](uint32_t pair) { return __byte_perm(pair, 0, 0x1032); };
-        return {swapped(pairs.x), swapped(pairs.y), swapped(pairs.z), swapped(pairs.w)};
-    }
-
     __device__ __forceinline__ void add(const float (&weights)[kKeyTiles][4], const uint4 *values) {
         values += lane % 16 * kValuePitch + lane / 16;
 #pragma unroll
@@ -135,13 +163,13 @@ template <int kKeyChunks, int kValueChunks, bool kPaired> struct Warp {
             const uint4 nearest = narrow(rest);
             accumulate(rest, widen(nearest), -1.0f);
 #pragma unroll
-            for (int chunk = 0; chunk < kValueChunks; chunk += 2) {
+            for (int chunk = 0; chunk < kTerms * kValueChunks; chunk += 2) {
                 const uint4 v = load_four_transposed(values + 8 * tile * kValuePitch + chunk);
 #pragma unroll
-                for (int term = 0; term <= kPaired; term++) {
+                for (int term = 0; term < kTerms - chunk / kValueChunks; term++) {
                     const uint4 p = term ? narrow(rest) : nearest;
-                    mma_16x8x16(sums[chunk], p.x, p.y, p.z, p.w, v.x, v.y);
-                    mma_16x8x16(sums[chunk + 1], p.x, p.y, p.z, p.w, v.z, v.w);
+                    mma_16x8x16(sums[chunk % kValueChunks], p.x, p.y, p.z, p.w, v.x, v.y);
+                    mma_16x8x16(sums[chunk % kValueChunks + 1], p.x, p.y, p.z, p.w, v.z, v.w);
                 }
             }
         }
@@ -152,9 +180,9 @@ template <int kKeyChunks, int kValueChunks, bool kPaired> struct Warp {
                                            const uint4 *keys, const uint4 *values, int split,
                                            int count) {
         const float scale = job.step.operation.as.attention.scale * kLog2E;
-        uint4 queries[kKeyChunks / 2];
+        Queries queries;
 #pragma unroll
-        for (int i = 0; i < kKeyChunks / 2; i++)
+        for (int i = 0; i < kTerms * kKeyChunks / 2; i++)
             queries[i] =
                 load_four_matrices(staged_queries + lane % 16 * kKeyPitch + lane / 16 + 2 * i);
         for (int first = split * kKeys; first < count; first += job.splits.value * kKeys) {
@@ -207,7 +235,7 @@ __device__ __forceinline__ Floats merge(const Partial<kValueChunks> *partials, i
     return sums;
 }
 
-template <int kValueChunks>
+template <int kValueChunks, int kTerms>
 __device__ __forceinline__ void write_output(const Attention &job, const Tokens &output,
                                              const Partial<kValueChunks> *partials) {
     const int first = blockIdx.x * job.queries, splits = job.splits.value;
@@ -215,30 +243,38 @@ __device__ __forceinline__ void write_output(const Attention &job, const Tokens 
     for (int item = threadIdx.x; item < items; item += blockDim.x) {
         const int query = item / kValueChunks, chunk = item % kValueChunks;
         const auto *own = partials + query / kQueries * splits * kQueries + query % kQueries;
-        output.store(first + query, chunk,
-                     narrow(merge(own, splits, chunk), job.step.operation.as.attention.paired),
-                     job.chunked);
+        const Floats values = merge(own, splits, chunk);
+#pragma unroll
+        for (int part = 0; part < kTerms; part++) {
+            const float *four = values.at + 4 * part;
+            output.store(first + query, kTerms * chunk + part,
+                         kTerms == 1 ? narrow(values)
+                                     : uint4{pack_pair(four[0]), pack_pair(four[1]),
+                                             pack_pair(four[2]), pack_pair(four[3])},
+                         job.chunked);
+        }
     }
 }
 
-template <int kKeyChunks, int kValueChunks, bool kPaired>
+template <int kKeyChunks, int kValueChunks, int kTerms>
 __global__ void __launch_bounds__(32 * kMaxWarps) attention(const __grid_constant__ Attention job) {
     extern __shared__ __align__(32) uint4 staged[];
     const tc_operation &operation = job.step.operation;
     uint32_t group = blockIdx.y, query_tile = threadIdx.x / 32;
-    const int channel = job.slabs.take(group) * kChunk * kValueChunks, head = job.heads.take(group);
+    const int channel = job.slabs.take(group) * kChunk * kTerms * kValueChunks;
+    const int head = job.heads.take(group);
     const int split = job.splits.take(query_tile);
     const Tokens q(operation.inputs[0], group, head, 0), k(operation.inputs[1], group, head, 0);
     const Tokens v(operation.inputs[2], group, head, channel);
-    Warp<kKeyChunks, kValueChunks, kPaired> warp;
+    Warp<kKeyChunks, kValueChunks, kTerms> warp;
     uint4 *keys = staged + job.queries * warp.kKeyPitch,
           *values = keys + job.staged_keys * warp.kKeyPitch;
     if (!begin_sample(job.step.live))
         return;
-    q.stage<kKeyChunks>(staged, blockIdx.x * job.queries, job.queries, job.chunked);
+    q.stage_terms<kKeyChunks, kTerms>(staged, blockIdx.x * job.queries, job.queries, job.chunked);
     for (int first = 0; first < k.count; first += job.staged_keys) {
-        k.stage<kKeyChunks>(keys, first, job.staged_keys, job.chunked);
-        v.stage<kValueChunks>(values, first, job.staged_keys, job.chunked);
+        k.stage_terms<kKeyChunks, kTerms>(keys, first, job.staged_keys, job.chunked);
+        v.stage_terms<kValueChunks, kTerms>(values, first, job.staged_keys, job.chunked);
         await_staging();
         warp.attend(job, staged + query_tile * kQueries * warp.kKeyPitch, keys, values, split,
                     min(job.staged_keys, k.count - first));
@@ -247,7 +283,8 @@ __global__ void __launch_bounds__(32 * kMaxWarps) attention(const __grid_constan
     auto *partials = reinterpret_cast<Partial<kValueChunks> *>(staged);
     warp.publish(partials + threadIdx.x / 32 * kQueries);
     __syncthreads();
-    write_output(job, Tokens(operation.outputs[0], group, head, channel), partials);
+    write_output<kValueChunks, kTerms>(job, Tokens(operation.outputs[0], group, head, channel),
+                                       partials);
 }
 
 struct Variant {
@@ -255,9 +292,9 @@ struct Variant {
     void (*kernel)(Attention);
 };
 
-template <int kKeyChunks, int kValueChunks, bool kPaired = false> Variant variant() {
-    return {kKeyChunks, kValueChunks, sizeof(Partial<kValueChunks>),
-            attention<kKeyChunks, kValueChunks, kPaired>};
+template <int kKeyChunks, int kValueChunks, int kTerms = 1> Variant variant() {
+    return {kTerms * kKeyChunks, kTerms * kValueChunks, sizeof(Partial<kValueChunks>),
+            attention<kKeyChunks, kValueChunks, kTerms>};
 }
 
 // The size of the parts when `total` is cut evenly into as few as have at most `most` each.
@@ -279,13 +316,14 @@ bool tc_describe_attention(const tc_bound_step *bound, tc_launch *launch) {
               query_tiles = tc_ceil_div(dims[2], kQueries);
     const int64_t all_tiles = int64_t{bound->batch} * dims[0] * dims[1] * query_tiles;
     // Narrow slabs of values repeat the scores, which is free while processors are idle.
-    const bool narrow_slabs = dims[3] <= 4 * kChunk || 2 * all_tiles <= processors;
-    const Variant chosen = operation.as.attention.paired ? variant<8, 8, true>()
-                           : keys[3] > 4 * kChunk        ? variant<8, 8>()
-                           : narrow_slabs                ? variant<4, 4>()
-                                                         : variant<4, 8>();
+    const int terms = operation.as.attention.paired ? 2 : 1;
+    const bool narrow_slabs = dims[3] <= 4 * kChunk * terms || 2 * all_tiles <= processors;
+    const Variant chosen = terms == 2 ? (narrow_slabs ? variant<4, 4, 2>() : variant<4, 8, 2>())
+                           : keys[3] > 4 * kChunk ? variant<8, 8>()
+                           : narrow_slabs         ? variant<4, 4>()
+                                                  : variant<4, 8>();
     const int slabs = tc_ceil_div(dims[3], kChunk * chosen.value_chunks);
-    const int budget = tc_min(bound->device->shared_per_block, kSharedBudget);
+    const int budget = tc_min(bound->device->shared_per_block, terms * kSharedBudget);
     const int most_warps = tc_min(kMaxWarps, budget / (kQueries * chosen.partial_bytes));
     const int tiles =
         even_part(query_tiles, tc_min(blocks_for(all_tiles * slabs, processors), most_warps));

@@ -23,6 +23,7 @@ struct conv_rule {
     float gain;
     int channels;                       // as filters: a pair may count once
     int addend, residual, padding_term; // flags; a word is tested without being loaded first
+    int paired;
     int input_height, input_width;
     tc_window window;
 
@@ -31,6 +32,7 @@ struct conv_rule {
           channels(tc_filter_count(&bound->step->as.conv, &bound->outputs[0].layout)),
           addend(bound->inputs[1].data != nullptr), residual(bound->inputs[2].data != nullptr),
           padding_term(bound->padding_term != nullptr),
+          paired(bound->step->as.conv.pairing != TC_UNPAIRED),
           input_height(bound->inputs[0].layout.dims[TC_Y]),
           input_width(bound->inputs[0].layout.dims[TC_X]), window(bound->step->as.conv.window) {
     }
@@ -47,6 +49,7 @@ template <int WIDTH> struct epilogue {
 
     int first, quarter;        // the slice's first channel, and this thread's part of every 32
     uint32_t halves[2][PAIRS]; // first the addend or residual, then the result
+    uint4 added_pairs[PAIRS];  // the addend or residual of TC_PAIR_FROM_ONE_FILTER
 
     // A thread's pairs come in runs of 4 neighbours, but for a last run of 2.
     static __device__ constexpr bool full_run(int pair) {
@@ -190,48 +193,59 @@ template <int WIDTH> struct epilogue {
         }
     }
 
-    // Calls `visit` with every four sums of neighbouring channels, which as pairs fill 16 bytes.
+    // Calls `visit` for every four neighbouring channels, which as pairs fill 16 bytes. Their sums
+    // are those at 0, 1, 4 and 5 from first_sum(k).
     template <typename Visit>
-    __device__ void with_fours(float *sums, const conv_rule &conv, const pixel_pair &pixels,
-                               Visit visit) const {
+    __device__ void with_fours(const conv_rule &conv, const pixel_pair &pixels, Visit visit) const {
 #pragma unroll
         for (int k = 0; k < PAIRS; k++) {
-            const int pair = k / 2 * 2, i = k % 2;
-            const int channel = first + pair * 8 + quarter * 4; // see tc_slice_filter
-            float *own = sums + 4 * pair + 2 * i;
-            visit(own[0], own[1], own[4], own[5], pixels.at[i], channel / 4,
-                  pixels.valid[i] && channel < conv.channels);
+            const int channel = first + k / 2 * 16 + quarter * 4; // see tc_slice_filter
+            visit(k, pixels.at[k % 2], channel / 4, pixels.valid[k % 2] && channel < conv.channels);
         }
     }
 
+    static __device__ constexpr int first_sum(int k) {
+        return k / 2 * 8 + k % 2 * 2;
+    }
+
+    __device__ void prefetch_pairs(const tile_walk &tiles, const conv_rule &conv,
+                                   const pixel_pair &pixels) {
+        with_fours(conv, pixels, [&](int k, place at, int unit, bool valid) {
+            added_pairs[k] = valid ? tiles.added.data[at.added + unit] : uint4{};
+        });
+    }
+
+    template <bool FETCHED>
     __device__ void add_pairs(float *sums, const tile_walk &tiles, const conv_rule &conv,
                               const pixel_pair &pixels, float gain) const {
         const auto add = [gain](float &sum, uint32_t pair) {
             const float2 halves = unpack_halves(pair);
             sum = fmaf(halves.x + halves.y, gain, sum);
         };
-        with_fours(sums, conv, pixels,
-                   [&](float &a, float &b, float &c, float &d, place at, int unit, bool valid) {
-                       const uint4 four = valid ? tiles.added.data[at.added + unit] : uint4{};
-                       add(a, four.x), add(b, four.y), add(c, four.z), add(d, four.w);
-                   });
+        with_fours(conv, pixels, [&](int k, place at, int unit, bool valid) {
+            const uint4 four = FETCHED ? added_pairs[k]
+                               : valid ? tiles.added.data[at.added + unit]
+                                       : uint4{};
+            float *own = sums + first_sum(k);
+            add(own[0], four.x), add(own[1], four.y), add(own[4], four.z), add(own[5], four.w);
+        });
     }
 
     // From biased sums to memory, for TC_PAIR_FROM_ONE_FILTER.
-    template <bool ADDS = true>
+    template <bool ADDS = true, bool FETCHED = false>
     __device__ void store_pairs(float *sums, const tile_walk &tiles, const conv_rule &conv,
                                 const pixel_pair &pixels) const {
         if (ADDS && conv.addend)
-            add_pairs(sums, tiles, conv, pixels, conv.gain);
+            add_pairs<FETCHED>(sums, tiles, conv, pixels, conv.gain);
         activate(sums, conv.activation);
         if (ADDS && conv.residual)
-            add_pairs(sums, tiles, conv, pixels, 1.0f);
-        with_fours(sums, conv, pixels,
-                   [&](float a, float b, float c, float d, place at, int unit, bool valid) {
-                       if (valid)
-                           tiles.output.data[at.output + unit] = {pack_pair(a), pack_pair(b),
-                                                                  pack_pair(c), pack_pair(d)};
-                   });
+            add_pairs<FETCHED>(sums, tiles, conv, pixels, 1.0f);
+        with_fours(conv, pixels, [&](int k, place at, int unit, bool valid) {
+            const float *own = sums + first_sum(k);
+            if (valid)
+                tiles.output.data[at.output + unit] = {pack_pair(own[0]), pack_pair(own[1]),
+                                                       pack_pair(own[4]), pack_pair(own[5])};
+        });
     }
 
     // The channels after the last belong to another tensor.

@@ -75,7 +75,7 @@ __device__ __forceinline__ void decode_box(const Decode &job) {
         sides[i] = __shfl_sync(kWholeWarp, distance, i, 4);
     if (side != 0 || anchor >= anchors)
         return;
-    tc_decode_box(&operation, blockIdx.z, y, x, sides, box);
+    tc_decode_box(&operation.as.decode, &operation.inputs[2], blockIdx.z, y, x, sides, box);
     store_quad(job, anchor, 0, {box[0], box[1], box[2], box[3]}, 4);
 }
 

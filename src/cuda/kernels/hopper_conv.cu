@@ -57,39 +57,57 @@ __device__ __forceinline__ void multiply_diagonal(float *sums, operand input, co
 }
 
 // Activated sums are already laid out as the register operand of a 1x1 convolution.
-template <int WIDTH>
-__device__ __forceinline__ void run_chained(const halo_arguments &arguments,
-                                            const epilogue<WIDTH> &inputs, const pixel_pair &pixels,
-                                            const char *slice) {
-    constexpr int STEP_BYTES = TC_CHAINED_WIDTH * 32;
+template <int WIDTH, int TERMS> struct chained_operand {
+    static constexpr int STEPS = TERMS * WIDTH / 16;
+    uint4 steps[STEPS];
+
+    __device__ explicit chained_operand(const uint32_t (&halves)[2][WIDTH / 8]) {
+#pragma unroll
+        for (int k = 0; k < STEPS; k++)
+            steps[k] = {halves[0][2 * k], halves[1][2 * k], halves[0][2 * k + 1],
+                        halves[1][2 * k + 1]};
+    }
+
+    // As pairs: see tc_chained_input.
+    __device__ explicit chained_operand(const float *sums) {
+#pragma unroll
+        for (int k = 0; k < STEPS; k++, sums += 4)
+            steps[k] = {pack_pair(sums[0]), pack_pair(sums[2]), pack_pair(sums[1]),
+                        pack_pair(sums[3])};
+    }
+};
+
+template <int WIDTH, int TERMS>
+__device__ __forceinline__ void
+run_chained(const halo_arguments &arguments, const chained_operand<WIDTH, TERMS> &inputs,
+            int quarter, const pixel_pair &pixels, const char *slice) {
+    constexpr int STEP_BYTES = TC_CHAINED_WIDTH * 32, STEPS = TERMS * WIDTH / 16;
     const conv_rule &conv = arguments.chained_conv;
 #pragma unroll 1
     for (int first = 0; first < conv.channels; first += TC_CHAINED_WIDTH) {
         const operand weights = packed_operand(shared_address(slice));
         float sums[TC_CHAINED_WIDTH / 2];
-        epilogue<TC_CHAINED_WIDTH> result = {first, inputs.quarter};
+        epilogue<TC_CHAINED_WIDTH> result = {first, quarter};
         wgmma_fence();
 #pragma unroll
-        for (int k = 0; k < WIDTH / 16; k++) {
-            const auto &halves = inputs.halves;
-            const uint4 a = {halves[0][2 * k], halves[1][2 * k], halves[0][2 * k + 1],
-                             halves[1][2 * k + 1]};
-            wgmma_from_registers(sums, a, weights + k * STEP_BYTES / 16, k > 0);
-        }
+        for (int k = 0; k < STEPS; k++)
+            wgmma_from_registers(sums, inputs.steps[k], weights + k * STEP_BYTES / 16, k > 0);
         wgmma_commit();
         wgmma_wait<0>();
         pin(sums);
-        const float *bias = reinterpret_cast<const float *>(slice + WIDTH / 16 * STEP_BYTES);
+        const float *bias = reinterpret_cast<const float *>(slice + STEPS * STEP_BYTES);
         result.add_bias(sums, conv, pixels, bias, false);
-        result.finish<false>(sums, conv);
-        result.store(arguments.tiles, conv, pixels);
+        if (TERMS == 2 && conv.paired)
+            result.store_pairs<false>(sums, arguments.tiles, conv, pixels);
+        else
+            result.finish_and_store<TC_UNPAIRED, false>(sums, arguments.tiles, conv, pixels);
         slice += arguments.chained_slice_bytes;
     }
 }
 
 // A warpgroup's way through its tiles: multiply() starts a tile's products, and complete() ends
 // them and refills the stage that they read.
-template <int WIDTH, feed FEED> struct group_pipeline {
+template <int WIDTH, feed FEED, int TERMS> struct group_pipeline {
     const halo_arguments &arguments;
     const halo_ring &halos;
     const weight_ring &weights;
@@ -167,13 +185,14 @@ template <int WIDTH, feed FEED> struct group_pipeline {
 
 // The same for halos that the group computes. A tile's pixels are fetched under the tile before.
 // With two stages, the barrier after one is written also shows that the other has been read.
-template <int WIDTH> struct group_pipeline<WIDTH, feed::PIXELS> {
+template <int WIDTH, int TERMS> struct group_pipeline<WIDTH, feed::PIXELS, TERMS> {
     const halo_arguments &arguments;
     const halo_ring &halos;
     const weight_ring &weights;
     int group, count, first_tile;
     int stage = 0;
-    stem_halo halo = {arguments.stem, warp_uniform(threadIdx.x / 32 % 4), held(threadIdx.x % 32)};
+    stem_halo<TERMS> halo = {arguments.stem, warp_uniform(threadIdx.x / 32 % 4),
+                             held(threadIdx.x % 32)};
 
     __device__ void start() {
         halo.fetch(halos.entries[first_tile].input);
@@ -186,8 +205,8 @@ template <int WIDTH> struct group_pipeline<WIDTH, feed::PIXELS> {
                      halos.entries[tile].input);
         fence_async_proxy();
         group_barrier(group);
-        issue<WIDTH, 9>(sums, swizzled_operand(input, arguments.halo_format),
-                        arguments.halo.offsets, packed_operand(weights.address(0)), false);
+        issue<WIDTH, 9 * TERMS>(sums, swizzled_operand(input, arguments.halo_format),
+                                arguments.halo.offsets, packed_operand(weights.address(0)), false);
         if (tile + arguments.groups < count)
             halo.fetch(halos.entries[tile + arguments.groups].input);
         stage ^= 1;
@@ -248,7 +267,8 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
     const halo_ring halos = {arguments, base + first_stage * arguments.halo.stage_bytes,
                              weights.barriers + 8 * (arguments.slots + 1 + first_stage),
                              table->tiles, warp % 4 == 0};
-    group_pipeline<WIDTH, FEED> pipeline = {arguments, halos, weights, group, count, group};
+    constexpr int TERMS = PAIRING == TC_PAIR_FROM_ONE_FILTER ? 2 : 1;
+    group_pipeline<WIDTH, FEED, TERMS> pipeline = {arguments, halos, weights, group, count, group};
     await_inputs();
     if (group >= count) {
         if (count == 0 && needed) // a block must not end under its own loads
@@ -268,6 +288,9 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
         epilogue<WIDTH> result = {first, quarter};
         if (EARLY && PAIRING != TC_PAIR_FROM_ONE_FILTER && tiles.added.data)
             result.prefetch(tiles, conv, locate());
+        constexpr bool EARLY_PAIRS = TERMS == 2 && !CHAINED && WIDTH <= 64 && FEED != feed::PIXELS;
+        if (EARLY_PAIRS && tiles.added.data)
+            result.prefetch_pairs(tiles, conv, locate());
         float sums[WIDTH / 2];
         pipeline.multiply(sums, tile);
         const pixel_pair pixels = locate();
@@ -277,9 +300,16 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
         pipeline.complete(sums, tile);
         result.add_bias(sums, conv, pixels,
                         reinterpret_cast<const float *>(shared + arguments.shared.bias), padded);
-        if (CHAINED) {
+        if constexpr (CHAINED && TERMS == 2) {
+            result.activate(sums, conv.activation);
+            run_chained(arguments, chained_operand<WIDTH, 2>(sums), quarter, pixels,
+                        shared + arguments.shared.chained);
+        } else if constexpr (CHAINED) {
             result.finish(sums, conv);
-            run_chained(arguments, result, pixels, shared + arguments.shared.chained);
+            run_chained(arguments, chained_operand<WIDTH, 1>(result.halves), quarter, pixels,
+                        shared + arguments.shared.chained);
+        } else if constexpr (EARLY_PAIRS) {
+            result.template store_pairs<true, true>(sums, tiles, conv, pixels);
         } else {
             result.template finish_and_store<PAIRING>(sums, tiles, conv, pixels);
         }
@@ -331,12 +361,15 @@ template <feed FEED, int WIDTH, int... OTHERS> auto kernel_for(int width, bool c
     return chained ? halo_conv<WIDTH, true, FEED> : halo_conv<WIDTH, false, FEED>;
 }
 
-template <feed FEED, int WIDTH, int... OTHERS> auto paired_kernel_for(int width) {
+template <feed FEED, int WIDTH, int... OTHERS> auto paired_kernel_for(int width, bool chained) {
     if constexpr (sizeof...(OTHERS) > 0)
         if (width != WIDTH)
-            return paired_kernel_for<FEED, OTHERS...>(width);
+            return paired_kernel_for<FEED, OTHERS...>(width, chained);
     constexpr tc_pairing PAIRING =
         FEED == feed::DIAGONAL ? TC_PAIR_FROM_TWO_FILTERS : TC_PAIR_FROM_ONE_FILTER;
+    if constexpr (FEED != feed::DIAGONAL && TC_CHAINS_PAIRS(WIDTH))
+        if (chained)
+            return halo_conv<WIDTH, true, FEED, PAIRING>;
     return halo_conv<WIDTH, false, FEED, PAIRING>;
 }
 
@@ -344,12 +377,15 @@ auto kernel_for(const tc_conv_job *job) {
     const tc_conv_tiling *tiling = job->tiling;
     const int width = tiling->packing.width;
     const bool chained = job->chained != nullptr;
-    if (job->bound->step->as.conv.pairing == TC_PAIR_FROM_TWO_FILTERS)
-        return paired_kernel_for<feed::DIAGONAL, 16, 32, 64>(width);
-    if (tiling->packing.paired)
+    const tc_pairing pairing = job->bound->step->as.conv.pairing;
+    if (pairing == TC_PAIR_FROM_TWO_FILTERS)
+        return paired_kernel_for<feed::DIAGONAL, 16, 32, 64>(width, chained);
+    if (pairing == TC_PAIR_FROM_ONE_FILTER && tiling->stem.slices)
+        return paired_kernel_for<feed::PIXELS, 32>(width, chained);
+    if (pairing == TC_PAIR_FROM_ONE_FILTER)
         return tiling->halo.chunks == 1
-                   ? paired_kernel_for<feed::WHOLE, 16, 32, 64, 80, 128>(width)
-                   : paired_kernel_for<feed::CHUNKED, 16, 32, 64, 80, 128>(width);
+                   ? paired_kernel_for<feed::WHOLE, 16, 32, 64, 80, 128>(width, chained)
+                   : paired_kernel_for<feed::CHUNKED, 16, 32, 64, 80, 128>(width, chained);
     if (tiling->stem.slices)
         return kernel_for<feed::PIXELS, 32>(width, chained);
     if (tiling->packing.order == TC_ORDER_DIAGONAL)

@@ -1,12 +1,13 @@
 // Computes a halo from 8-bit pixels instead of loading it, so that the first layer's output, the
 // largest tensor of a network, never leaves the multiprocessor. The halo is that of a 3x3 window
-// with a stride of 2 over 16 channels: 16x16 pixels, and a fringe above and to the left.
+// with a stride of 2 over 16 channels, or 16 pairs: 16x16 pixels, and a fringe above and to the
+// left.
 #ifndef TC_CUDA_KERNELS_HOPPER_STEM_CUH
 #define TC_CUDA_KERNELS_HOPPER_STEM_CUH
 
 #include "cuda/kernels/hopper_rings.cuh"
 
-struct stem_halo {
+template <int TERMS> struct stem_halo {
     static constexpr int CHANNELS = 16, ROW_PIXELS = 18, WARP_ROWS = 4;
 
     const stem_layer &stem;
@@ -32,22 +33,29 @@ struct stem_halo {
                         warp == 0 ? 8 : 0, lane % 4);
     }
 
-    // In the 64-byte swizzle. Outside the first layer's output, the pixel is the second's padding.
-    __device__ void put(char *stage, const tc_pixel &at, int y, int x,
-                        const uint32_t *halves) const {
+    // In the swizzle of two pixels' width. Outside the first layer's output, the pixel is the
+    // second's padding.
+    __device__ void put(char *stage, const tc_pixel &at, int y, int x, const float *sums) const {
         const bool inside = static_cast<unsigned>(at.y + y) < stem.height &&
                             static_cast<unsigned>(at.x + x) < stem.width;
-        const int byte = ((y + 1) * ROW_PIXELS + x + 2) * 2 * CHANNELS + lane % 4 * 8;
-        *reinterpret_cast<uint2 *>(stage + (byte ^ (byte >> 3 & 0x30))) =
-            inside ? uint2{halves[0], halves[1]} : uint2{};
+        const int byte = (((y + 1) * ROW_PIXELS + x + 2) * 2 * CHANNELS + lane % 4 * 8) * TERMS;
+        if constexpr (TERMS == 2) {
+            const uint4 pairs = {pack_pair(sums[0]), pack_pair(sums[1]), pack_pair(sums[4]),
+                                 pack_pair(sums[5])};
+            *reinterpret_cast<uint4 *>(stage + (byte ^ (byte >> 3 & 0x70))) =
+                inside ? pairs : uint4{};
+        } else {
+            const uint2 halves = {pack_halves(sums[0], sums[1]), pack_halves(sums[4], sums[5])};
+            *reinterpret_cast<uint2 *>(stage + (byte ^ (byte >> 3 & 0x30))) =
+                inside ? halves : uint2{};
+        }
     }
 
-    __device__ epilogue<CHANNELS> activated(float *sums) const {
-        epilogue<CHANNELS> result = {0, lane % 4};
+    __device__ void activate(float *sums) const {
+        const epilogue<CHANNELS> result = {0, lane % 4};
         result.add_bias(sums, stem.conv, pixel_pair({}, {}, 0, 0),
                         reinterpret_cast<const float *>(stem.packed + stem.weight_bytes), false);
-        result.finish<false>(sums, stem.conv);
-        return result;
+        result.activate(sums, stem.conv.activation);
     }
 
     __device__ void compute(char *stage, const input_corner &box) const {
@@ -57,18 +65,18 @@ struct stem_halo {
         body.multiply<CHANNELS>(sums, weights);
 #pragma unroll
         for (int row = 0; row < WARP_ROWS; row++) {
-            const epilogue<CHANNELS> result = activated(sums[row]);
-            put(stage, at, WARP_ROWS * warp + row, lane / 4, result.halves[0]);
-            put(stage, at, WARP_ROWS * warp + row, lane / 4 + 8, result.halves[1]);
+            activate(sums[row]);
+            put(stage, at, WARP_ROWS * warp + row, lane / 4, sums[row]);
+            put(stage, at, WARP_ROWS * warp + row, lane / 4 + 8, sums[row] + 2);
         }
         if (warp == 3)
             return;
         fringe.multiply<CHANNELS>(edge_sums, weights);
-        const epilogue<CHANNELS> result = activated(edge_sums[0]);
+        activate(edge_sums[0]);
         if (warp < 2 || lane < 4)
-            put(stage, at, edge.y, edge.x, result.halves[0]);
+            put(stage, at, edge.y, edge.x, edge_sums[0]);
         if (warp < 2)
-            put(stage, at, edge.y + 8 * warp, edge.x + 8 - 8 * warp, result.halves[1]);
+            put(stage, at, edge.y + 8 * warp, edge.x + 8 - 8 * warp, edge_sums[0] + 2);
     }
 };
 

@@ -5,6 +5,8 @@
 // find these keys in one pass over memory, and the last of them to end walks down: bundles, groups,
 // candidates. The members of a group or bundle lie far apart, since high scores cluster: that way
 // few keys beyond k reach the floor that the bundles have set.
+#include <algorithm>
+
 #include "cuda/kernels/shortlist.cuh"
 #include "math/selection.h"
 
@@ -76,10 +78,8 @@ template <int kThreads> struct Line {
         }
     }
 
-    // As tc_float_order: adding zero makes -0 positive, and every NaN the largest pattern.
     static __device__ __forceinline__ uint32_t order_of(uint32_t bits) {
-        const int32_t tidy = __float_as_int(__fadd_rn(__uint_as_float(bits), 0.0f));
-        return kFloats ? tidy ^ (tidy >> 31 | 0x80000000u) : bits;
+        return kFloats ? ::order_of(__uint_as_float(bits)) : bits;
     }
 
     __device__ __forceinline__ Key key_of(uint32_t order, int candidate) const {
@@ -130,17 +130,6 @@ template <int kThreads> struct Line {
                 bundle_keys[span * 32 + threadIdx.x / kBundleGroups] = key;
             __syncthreads();
         }
-    }
-
-    // The count wraps to zero, ready for the next launch.
-    __device__ __forceinline__ bool is_last_block() const {
-        uint32_t ended = UINT32_MAX;
-        if (threadIdx.x == 0)
-            asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
-                         : "=r"(ended)
-                         : "l"(scratch), "r"(gridDim.x - 1)
-                         : "memory");
-        return __syncthreads_or(ended == gridDim.x - 1);
     }
 };
 
@@ -269,7 +258,7 @@ __global__ void __launch_bounds__(kThreads, kManyThreads / kThreads)
         return;
     if (job.spans) {
         line.summarise(list.keys);
-        if (!line.is_last_block())
+        if (!is_last_block(line.scratch))
             return;
     }
     Descent<kThreads>{line, list, parents}.run();
@@ -313,7 +302,8 @@ size_t tc_step_scratch_bytes(const tc_step *step) {
     if (!threads)
         return 0;
     const tc_selection size = tc_selection_of(&operation);
-    return sizeof(Key) * scratch_keys(spans_for(size, threads), threads) * size.lines;
+    return std::max(sizeof(Key) * scratch_keys(spans_for(size, threads), threads) * size.lines,
+                    tc_head_rows_scratch_bytes(step));
 }
 
 bool tc_describe_selection(const tc_bound_step *bound, tc_launch *launch) {

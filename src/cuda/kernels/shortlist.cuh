@@ -6,6 +6,23 @@
 
 using Key = uint64_t; // 0: none. Real ones are larger than any thread's index.
 
+// As tc_float_order: adding zero makes -0 positive, and every NaN the largest pattern.
+__device__ __forceinline__ uint32_t order_of(float value) {
+    const int32_t tidy = __float_as_int(__fadd_rn(value, 0.0f));
+    return tidy ^ (tidy >> 31 | 0x80000000u);
+}
+
+// Of those along x, after a barrier. Their count wraps to zero, ready for the next launch.
+__device__ __forceinline__ bool is_last_block(Key *count) {
+    uint32_t ended = UINT32_MAX;
+    if (threadIdx.x == 0)
+        asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                     : "=r"(ended)
+                     : "l"(count), "r"(gridDim.x - 1)
+                     : "memory");
+    return __syncthreads_or(ended == gridDim.x - 1);
+}
+
 __device__ __forceinline__ int inclusive_sum(int value) {
 #pragma unroll
     for (int distance = 1; distance < 32; distance *= 2) {

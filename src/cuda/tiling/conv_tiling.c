@@ -54,7 +54,7 @@ static tc_packing packing_of(const tc_conv_shape *shape, tc_weight_order order, 
         .taps_x = size[1],
         .width = width,
         .bias_rows = 2 + (shape->padding_term ? size[0] * size[1] : 0),
-        .paired = shape->paired && !shape->depthwise,
+        .paired = shape->paired && !shape->depthwise && !shape->chained_outputs,
     });
 }
 
@@ -231,7 +231,9 @@ static void add_halo_layers(search *search, tc_conv_tiling tiling, int32_t layer
     const int32_t width = tiling.packing.width;
     tiling.halo.layer_channels = layer_channels;
     tiling.halo.layers = layers;
-    if (!tc_plan_halo(shape, shape->depthwise ? width : shape->inputs, &tiling.grid, &tiling.halo))
+    if (!tc_plan_halo(shape, shape->depthwise ? width : shape->inputs, &tiling.grid,
+                      &tiling.halo) ||
+        (shape->from_stem && !tiling.halo.paired))
         return;
     const int32_t resident =
         TC_RESIDENT_GROUPS(width, shape->chained_outputs > 0 || shape->from_stem);
@@ -271,9 +273,15 @@ static bool suits_width(const tc_conv_shape *shape, int32_t width) {
         return false;
     if (shape->depthwise && (shape->outputs % width != 0 || (shape->paired && width > 64)))
         return false;
+    if (shape->chained_outputs && shape->paired)
+        return width == shape->outputs && TC_CHAINS_PAIRS(width);
     if (shape->chained_outputs)
         return width == tc_round_up(shape->outputs, 16);
     return wastes_little(shape->outputs, width);
+}
+
+static int32_t terms_of(const tc_conv_shape *shape) {
+    return shape->paired ? 2 : 1;
 }
 
 static void add_all_halo(search *search) {
@@ -284,20 +292,22 @@ static void add_all_halo(search *search) {
         tiling.chained = make_packing((tc_packing){
             .order = TC_ORDER_CHAINED,
             .outputs = shape->chained_outputs,
-            .inputs = shape->outputs,
+            .inputs = shape->outputs * terms_of(shape),
             .taps_y = 1,
             .taps_x = 1,
             .width = TC_CHAINED_WIDTH,
             .bias_rows = 2,
+            .paired = shape->chained_paired,
+            .paired_inputs = shape->paired,
         });
     if (shape->from_stem)
         tiling.stem = make_packing((tc_packing){
             .order = TC_ORDER_STEM,
-            .outputs = shape->inputs,
+            .outputs = shape->inputs / terms_of(shape),
             .inputs = 3,
             .taps_y = 3,
             .taps_x = 3,
-            .width = shape->inputs,
+            .width = shape->inputs / terms_of(shape),
             .bias_rows = 2,
         });
     for (size_t i = 0; i < TC_COUNT_OF(widths); i++) {
@@ -312,9 +322,9 @@ static void add_all_halo(search *search) {
 /* The second layer of the nano models; the wider ones would not leave the stem enough registers. */
 static bool can_follow_stem(const tc_conv_shape *shape) {
     static const tc_window halving = {{3, 3}, {2, 2}, {1, 1}, {1, 1}};
-    return memcmp(&shape->window, &halving, sizeof halving) == 0 && shape->inputs == 16 &&
-           tc_round_up(shape->outputs, 16) == 32 && shape->dense_pixels &&
-           shape->input_width % 2 == 0 && !shape->depthwise;
+    return memcmp(&shape->window, &halving, sizeof halving) == 0 &&
+           shape->inputs == 16 * terms_of(shape) && tc_round_up(shape->outputs, 16) == 32 &&
+           shape->dense_pixels && shape->input_width % 2 == 0 && !shape->depthwise;
 }
 
 static int by_estimate(const void *first, const void *second) {

@@ -18,6 +18,7 @@ extern "C" {
 #define TC_RESIDENT_GROUPS(width, chained)                                                         \
     ((chained) ? ((width) > 96 ? 3 : 4) : (width) <= 32 ? 8 : 4)
 #define TC_CHAINED_WIDTH 32
+#define TC_CHAINS_PAIRS(width) ((width) == 32 || (width) == 64)
 #define TC_TILE_TABLE_BYTES(tiles) (16 * TC_TILE_PIXELS + 32 * (tiles))
 
 typedef struct tc_gpu_limits {
@@ -30,14 +31,15 @@ typedef struct tc_conv_shape {
     int32_t batch;
     int32_t input_height, input_width, inputs;
     int32_t height, width, outputs;
-    int32_t chained_outputs; /* of a 1x1 convolution that follows in registers; 0: none */
+    int32_t chained_outputs; /* filters of a 1x1 convolution that follows in registers; 0: none */
+    bool chained_paired;     /* it makes pairs, as then this one does */
     bool pixels;             /* the input is 8-bit */
     bool from_stem; /* the kernel computes the input, by a plain 3x3 stem with a stride of 2 */
-    bool depthwise, paired;
-    bool adds;         /* an addend or a residual */
-    bool dense_pixels; /* nothing lies between the input's pixels */
-    bool flat;         /* a plain 1x1 whose tensors all have evenly spaced pixels */
-    bool squares;      /* no other tiles will do: they are listed, or the addend is enlarged */
+    bool depthwise, paired; /* a stem that it computes is paired if it is */
+    bool adds;              /* an addend or a residual */
+    bool dense_pixels;      /* nothing lies between the input's pixels */
+    bool flat;              /* a plain 1x1 whose tensors all have evenly spaced pixels */
+    bool squares;           /* no other tiles will do: they are listed, or the addend is enlarged */
     bool padding_term;
 } tc_conv_shape;
 

@@ -23,7 +23,8 @@ typedef struct tc_packing {
     int32_t width, slices, steps;
     int32_t bias_rows;
     int32_t weight_bytes, slice_bytes;
-    bool paired; /* TC_PAIR_FROM_ONE_FILTER */
+    bool paired;        /* TC_PAIR_FROM_ONE_FILTER */
+    bool paired_inputs; /* of TC_ORDER_CHAINED: each accumulator becomes two inputs */
 } tc_packing;
 
 /*
@@ -103,6 +104,17 @@ TC_INLINE int64_t tc_diagonal_weight(const tc_packing *packing, int32_t slice, i
            at.x;
 }
 
+/*
+ * The input that is `depth` deep in a chained product. A thread's operand is two neighbours of each
+ * 8, which are either two of its sums, or one as a pair.
+ */
+TC_INLINE int32_t tc_chained_input(const tc_packing *packing, int32_t depth) {
+    if (!packing->paired_inputs)
+        return tc_column_channel(depth, packing->steps * 16);
+    const int32_t column = depth / 16 * 8 + depth % 8 / 2 * 2 + depth % 16 / 8;
+    return 2 * tc_column_channel(column, packing->steps * 8) + depth % 2;
+}
+
 /* The index in the plan's weights of a slice's `index`th half, or -1 for a zero. */
 TC_INLINE int64_t tc_packed_weight(const tc_packing *packing, int32_t slice, int32_t index) {
     if (packing->order == TC_ORDER_DIAGONAL)
@@ -114,7 +126,7 @@ TC_INLINE int64_t tc_packed_weight(const tc_packing *packing, int32_t slice, int
                                 ? tc_direct_position(packing, index, &column)
                                 : tc_halo_position(packing, packing->width, index, &column);
     if (packing->order == TC_ORDER_CHAINED)
-        at.channel = tc_column_channel(at.channel, packing->steps * 16);
+        at.channel = tc_chained_input(packing, at.channel);
     const int64_t output =
         tc_slice_filter(packing, slice, tc_column_channel(column, packing->width));
     if (output >= packing->outputs || at.y >= packing->taps_y || at.x >= packing->taps_x ||
