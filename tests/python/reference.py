@@ -5,15 +5,18 @@ records.
 """
 
 import ast
+import os
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import TensorProto, numpy_helper
 from PIL import Image
 from pycocotools import mask as rle
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports as it starts
+import onnxruntime
 
 FILL = 114
 STRIDES = (8, 16, 32)
