@@ -26,7 +26,7 @@ import numpy as np
 from harness import Bench, Figures, finish, options, stop
 from places import PHOTOS, shared_model
 from reference import Model
-from tolerance import FP16_EVERY, FP16_MOST
+from tolerance import FP16_EVERY, FP16_MOST, FP32
 
 TUNED = ["yolov8n-seg", "yolo11n", "yolo26n", "yolo11m-seg"]
 ONE_TO_ONE = "yolo26n"
@@ -63,11 +63,6 @@ def parse_rows(names: list[str]) -> tuple[list[Row], bool]:
         if name != "photos"
     ]
     return list(dict.fromkeys(rows + [PHOTOS_PEER] * ("photos" in names))), "photos" in names
-
-
-def logit(scores: np.ndarray) -> np.ndarray:
-    scores = scores.clip(1e-6, 1 - 1e-6)
-    return np.log(scores / (1 - scores))
 
 
 class Race:
@@ -115,8 +110,8 @@ class Race:
         with self.our_turn():
             return self.bench.time_network(*words, "--batch", PHOTOS_PEER.batch, PHOTOS)
 
-    def match(self, model: str) -> Figures:
-        """Every anchor's box and scores in FP16, against ONNX Runtime's in FP32."""
+    def match(self, model: str, precision: str) -> Figures:
+        """Every anchor's box and scores, against ONNX Runtime's in FP32."""
         path, pixels, raw = (
             self.export_path(model),
             self.bench.scratch / "pixels",
@@ -128,16 +123,15 @@ class Race:
         )
         picture.tofile(pixels)
         theirs = reference.run(reference.normalise(picture))[0]
-        device = self.bench.arguments.device
-        words = ["--device", device, "--precision", "fp32" if device == "cpu" else "fp16"]
+        words = ["--device", self.bench.arguments.device, "--precision", precision]
         with self.our_turn():
             self.bench.tool("run_network", path, *words, "--input", pixels, "--output", raw)
         ours = np.fromfile(raw, np.float32, theirs.size).reshape(theirs.shape)
         boxes = np.abs(ours - theirs)[:4].max(axis=0)
-        # Random weights give tiny scores, so each error is scaled to what it would be at 0.5.
-        scores = np.abs(logit(ours[4:]) - logit(theirs[4:])).max(axis=0) / 4
+        scores = np.abs(ours - theirs)[4:].max(axis=0)
         figures: Figures = {}
-        for name, percentile, limit in [("p99", 99, FP16_MOST), ("worst", 100, FP16_EVERY)]:
+        limits = (FP16_MOST, FP16_EVERY) if precision == "fp16" else (FP32, FP32)
+        for name, percentile, limit in zip(("p99", "worst"), (99, 100), limits, strict=True):
             box, score = (float(np.percentile(values, percentile)) for values in (boxes, scores))
             figures |= {f"{name}_pixels": box, f"{name}_score": score}
             if not (box <= limit.pixels and score <= limit.score):
@@ -147,6 +141,7 @@ class Race:
     def run(self, rows: list[Row], photos: bool) -> None:
         bench, arguments = self.bench, self.bench.arguments
         models = list(dict.fromkeys(row.model for row in rows))
+        precisions = ["fp32"] if arguments.device == "cpu" else ["fp32", "fp16"]
         exports = {
             m: self.start("export", m, path=self.export_path(m))
             for m in models
@@ -167,8 +162,8 @@ class Race:
                     bench.measure(f"ours {row}", self.time_ours, row)
                 if row.model == model == ONE_TO_ONE:
                     bench.measure(f"unpaired {row}", self.time_unpaired, row)
-            if model not in TUNED:
-                bench.measure(f"match {model}", self.match, model)
+            for precision in [] if model in TUNED else precisions:
+                bench.measure(f"match {model} {precision}", self.match, model, precision)
         for row, process in peers.items():
             bench.measure(f"peer {row}", self.wait, process)
             bench.ratio(f"peer over ours, {row}", "median_ms", f"peer {row}", f"ours {row}")

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from harness import CLIP, Figures
+from places import PHOTOS
 
 
 def with_weights_of(path: str) -> Any:
@@ -161,7 +162,7 @@ def export(device: str, name: str, size: int, path: str) -> Figures:
     import export_random
 
     with definition_of(name) as definition:
-        export_random.export(definition, path, size)
+        export_random.export(definition, path, size, photos=sorted(PHOTOS.iterdir())[:4])
     return {"bytes": os.path.getsize(path)}
 
 

@@ -2,7 +2,8 @@
 
     python export_random.py yolo12n out.onnx [--size 640] [--opset 17] [--dynamic] [--nms] ...
 
-Batch statistics are measured on noise images, so activations neither vanish nor overflow.
+Batch statistics are measured on noise images, so activations neither vanish nor overflow. To run
+on photos in FP16, measure them on photos: on unfamiliar input a random network magnifies rounding.
 """
 
 import argparse
@@ -17,7 +18,23 @@ os.environ.setdefault("YOLO_OFFLINE", "true")
 os.environ.setdefault("YOLO_VERBOSE", "false")
 
 
-def randomise(network):
+def noise_images():
+    import torch
+
+    noise = [torch.rand(2, 3, side, side) for side in (4, 16, 64, 128)]
+    images = sum(torch.nn.functional.interpolate(part, size=128) for part in noise) / len(noise)
+    return (images * 3 - 1).clamp(0, 1)
+
+
+def read_images(photos, size):
+    import cv2
+    import torch
+
+    pixels = [cv2.resize(cv2.imread(str(photo)), (size, size))[..., ::-1] for photo in photos]
+    return torch.stack([torch.tensor(rgb.copy()) for rgb in pixels]).permute(0, 3, 1, 2) / 255
+
+
+def randomise(network, images=None):
     import torch
 
     for module in network.modules():
@@ -28,22 +45,22 @@ def randomise(network):
             module.momentum = 1.0
         elif isinstance(module, torch.nn.Conv2d) and module.weight.requires_grad:
             torch.nn.init.kaiming_normal_(module.weight)
-    noise = [torch.rand(2, 3, side, side) for side in (4, 16, 64, 128)]
-    images = sum(torch.nn.functional.interpolate(part, size=128) for part in noise) / len(noise)
+            if module.bias is not None:  # or scores are too small to be compared
+                torch.nn.init.zeros_(module.bias)
     network.train()
     with torch.no_grad():
-        network((images * 3 - 1).clamp(0, 1))
+        network(noise_images() if images is None else images)
     network.eval()
 
 
-def export(name, path, size=640, seed=0, simplify=True, **options):
+def export(name, path, size=640, seed=0, simplify=True, photos=(), **options):
     """`name` is a model definition such as yolov8n-seg; `options` go to the exporter."""
     import torch
     from ultralytics import YOLO
 
     torch.manual_seed(seed)
     model = YOLO(f"{name}.yaml")
-    randomise(model.model)
+    randomise(model.model, read_images(photos, size) if photos else None)
     simplify = simplify and importlib.util.find_spec("onnxslim") is not None
     with tempfile.TemporaryDirectory() as folder:
         model.model.pt_path = str(Path(folder) / "model.pt")
