@@ -17,7 +17,7 @@ typedef struct shape {
     tiercel_format format;
     int32_t width, height, count, side;
     tc_rect source, target;
-    tc_filter filter;
+    tc_warp_filter filter;
     double bytes_read; /* for each frame, in whole rows */
 } shape;
 

@@ -142,7 +142,7 @@ typedef struct brush {
     const tc_detect_job *job;
     int32_t sample, width;
     float coefficients[TC_MAX_COEFFICIENTS];
-    tc_taps columns[TC_TILE];
+    tc_tap_pair columns[TC_TILE];
 } brush;
 
 static float level_at(const brush *brush, int32_t y, int32_t x) {
@@ -156,26 +156,26 @@ static float level_at(const brush *brush, int32_t y, int32_t x) {
 
 /* Interpolates a row of the prototypes at the tile's columns. */
 static void blend_row(const brush *brush, int32_t y, float *row) {
-    tc_taps held = {-1, -1, 0};
+    tc_tap_pair held = {-1, -1, 0};
     float low = 0, high = 0;
     for (int32_t x = 0; x < brush->width; x++) {
-        const tc_taps taps = brush->columns[x];
+        const tc_tap_pair taps = brush->columns[x];
         if (taps.low != held.low) {
             low = taps.low == held.high ? high : level_at(brush, y, taps.low);
             high = level_at(brush, y, taps.high);
             held = taps;
         }
-        row[x] = tc_mask_blend(low, high, taps.weight);
+        row[x] = tc_mix(low, high, taps.weight);
     }
 }
 
 static void paint_rows(const brush *brush, const tc_pass *pass, const int32_t part[4],
                        uint32_t *words) {
-    tc_taps held = {-1, -1, 0};
+    tc_tap_pair held = {-1, -1, 0};
     float above[TC_TILE] = {0}, below[TC_TILE] = {0};
     memset(words, 0, TC_TILE * sizeof *words);
     for (int32_t y = part[1]; y < part[3]; y++) {
-        const tc_taps taps = tc_mask_taps(pass, 1, y);
+        const tc_tap_pair taps = tc_mask_taps(pass, 1, y);
         if (taps.low != held.low) {
             if (taps.low == held.high)
                 memcpy(above, below, sizeof above);
@@ -185,8 +185,7 @@ static void paint_rows(const brush *brush, const tc_pass *pass, const int32_t pa
             held = taps;
         }
         for (int32_t x = 0; x < TC_TILE; x++)
-            words[x] |= (uint32_t)(tc_mask_blend(above[x], below[x], taps.weight) > 0)
-                        << (y % TC_TILE);
+            words[x] |= (uint32_t)(tc_mix(above[x], below[x], taps.weight) > 0) << (y % TC_TILE);
     }
 }
 

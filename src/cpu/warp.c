@@ -10,7 +10,7 @@ enum {
 typedef struct warp_batch {
     const tc_warp_job *jobs;
     const tc_tensor *output;
-    tc_filter filter;
+    tc_warp_filter filter;
     int32_t tiles_across, tiles_down;
 } warp_batch;
 
@@ -108,7 +108,7 @@ static void run_tile(void *context, int64_t index, int32_t thread) {
 }
 
 static tiercel_status warp(tc_device *device, tc_queue *queue, const tc_warp_job *jobs,
-                           int32_t count, tc_filter filter, const tc_tensor *output,
+                           int32_t count, tc_warp_filter filter, const tc_tensor *output,
                            tiercel_error *error) {
     (void)queue, (void)error;
     warp_batch batch = {jobs, output, filter, tc_ceil_div(output->layout.dims[TC_X], TILE_WIDTH),

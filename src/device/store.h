@@ -11,7 +11,7 @@ typedef struct tc_tally {
 
 TC_TEAM void tc_reserve_mask(const tc_detect_job *job, int32_t sample, tc_detection *detection,
                              tc_tally *tally) {
-    const uint64_t tiles = (uint64_t)tc_tile_count(detection->area);
+    const uint64_t tiles = (uint64_t)tc_mask_tile_count(detection->area);
     if (tiles == 0)
         return;
     const uint64_t first = tc_take(&job->store.use->tiles, tiles);
@@ -57,7 +57,7 @@ TC_TEAM void tc_mark_tiles(const tc_detection_store *store, uint64_t first, int3
         if (!detection->bits)
             continue;
         uint32_t *owners = store->owners + (detection->bits - store->bits) / TC_TILE;
-        const int32_t tiles = tc_tile_count(detection->area);
+        const int32_t tiles = tc_mask_tile_count(detection->area);
         for (int32_t tile = TC_TEAM_RANK % lanes; tile < tiles; tile += lanes)
             owners[tile] = (uint32_t)(first + (uint64_t)i);
     }

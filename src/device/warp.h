@@ -10,10 +10,10 @@
 extern "C" {
 #endif
 
-typedef enum tc_filter {
+typedef enum tc_warp_filter {
     TC_FILTER_LINEAR,      /* bit-exact with OpenCV's INTER_LINEAR */
     TC_FILTER_ANTIALIASED, /* bit-exact with Pillow's BILINEAR */
-} tc_filter;
+} tc_warp_filter;
 
 /*
  * Resizes `source`, as if it had been cut out of the upright picture, to `target`. The target may
@@ -55,7 +55,7 @@ typedef struct tc_warp_ops {
      * R, G, B and a zero for each pixel.
      */
     tiercel_status (*warp)(tc_device *device, tc_queue *queue, const tc_warp_job *jobs,
-                           int32_t count, tc_filter filter, const tc_tensor *output,
+                           int32_t count, tc_warp_filter filter, const tc_tensor *output,
                            tiercel_error *error);
 } tc_warp_ops;
 

@@ -306,6 +306,6 @@ void tc_emit(tc_ir *ir, tc_plan *plan) {
     for (e.stage = TC_STAGE_TRUNK; e.stage < TC_STAGE_COUNT; e.stage++)
         emit_stage(&e);
     if (ir->status == TIERCEL_OK)
-        tc_schedule(ir, plan, e.pitches);
+        tc_schedule_steps(ir, plan, e.pitches);
     tc_free(e.pitches);
 }

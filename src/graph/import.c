@@ -72,7 +72,7 @@ int32_t tc_read_integer(tc_import *im, const char *name, int32_t if_absent) {
     return tc_list_at(tc_read_list(im, name, TC_NONE), 0, if_absent);
 }
 
-int32_t tc_axis(tc_import *im, int32_t axis, int32_t rank) {
+int32_t tc_resolve_axis(tc_import *im, int32_t axis, int32_t rank) {
     if (axis >= -rank && axis < rank)
         return axis < 0 ? axis + rank : axis;
     tc_invalid(im->ir, "there is no axis %d among %d", axis, rank);
@@ -84,7 +84,7 @@ static void refuse_batch(tc_import *im) {
 }
 
 int32_t tc_working_axis(tc_import *im, const tc_node *x, int32_t axis) {
-    axis = tc_axis(im, axis, x->shape.rank);
+    axis = tc_resolve_axis(im, axis, x->shape.rank);
     if (axis == 0 && im->batch > 1 && x->op != TC_OP_CONSTANT)
         refuse_batch(im);
     return axis;

@@ -48,7 +48,7 @@ float tc_read_number(tc_import *im, const char *name, int32_t input, float if_ab
 int32_t tc_read_integer(tc_import *im, const char *name, int32_t if_absent);
 
 /* Counts a negative axis from the end. Gives 0 on failure. */
-int32_t tc_axis(tc_import *im, int32_t axis, int32_t rank);
+int32_t tc_resolve_axis(tc_import *im, int32_t axis, int32_t rank);
 
 /* The same for an axis of `x` whose elements meet or move, which must not be a batch. */
 int32_t tc_working_axis(tc_import *im, const tc_node *x, int32_t axis);

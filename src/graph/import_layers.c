@@ -189,7 +189,8 @@ static void read_factors(tc_import *im, const tc_node *x, tc_shape *shape, float
     if (count != (sizes.count ? sizes.count : scales.count))
         tc_invalid(im->ir, "its scales or sizes do not fit its axes");
     for (int32_t i = 0; i < count && im->ir->status == TIERCEL_OK; i++) {
-        const int32_t axis = tc_axis(im, tc_list_at(axes, i, i), 4), size = tc_list_at(sizes, i, 0);
+        const int32_t axis = tc_resolve_axis(im, tc_list_at(axes, i, i), 4),
+                      size = tc_list_at(sizes, i, 0);
         const float side = (float)x->shape.dims[axis];
         const float scaled = scales.count > i ? side * scales.items[i] : 0.0f;
         shape->dims[axis] = !sizes.count ? tc_list_at((tc_list){&scaled, 1}, 0, 0)

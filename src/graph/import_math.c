@@ -123,7 +123,7 @@ static tc_node *import_batch_normalization(tc_import *im) {
     tc_node *shift = tc_make_binary(ir, TC_MAP_SUB, tc_input(im, 2),
                                     tc_make_binary(ir, TC_MAP_MUL, tc_input(im, 3), gain));
     tc_shape channels = {x->shape.rank, {1, 1, 1, 1, 1, 1}};
-    channels.dims[1] = x->shape.dims[tc_axis(im, 1, x->shape.rank)];
+    channels.dims[1] = x->shape.dims[tc_resolve_axis(im, 1, x->shape.rank)];
     x = tc_make_binary(ir, TC_MAP_MUL, x, tc_make_reshape(ir, gain, &channels));
     return tc_make_binary(ir, TC_MAP_ADD, x, tc_make_reshape(ir, shift, &channels));
 }

@@ -221,7 +221,8 @@ static tc_node *import_slice(tc_import *im) {
         return tc_invalid(im->ir, "its starts and ends do not fit its input");
     for (int32_t i = 0; i < starts.count; i++) {
         const int32_t given = tc_list_at(axes, i, i), step = tc_list_at(steps, i, 1);
-        const int32_t side = x->shape.dims[tc_axis(im, given, x->shape.rank)], back = step < 0;
+        const int32_t side = x->shape.dims[tc_resolve_axis(im, given, x->shape.rank)],
+                      back = step < 0;
         const int32_t start = from_either_end(tc_list_at(starts, i, 0), side, 0, side - back);
         const int32_t end = from_either_end(tc_list_at(ends, i, 0), side, -back, side - back);
         if (step == 0)
@@ -240,7 +241,7 @@ static tc_node *import_gather(tc_import *im) {
     tc_node *x = tc_input(im, 0), *indices = tc_input(im, 1);
     const bool fixed = indices->op == TC_OP_CONSTANT;
     const int32_t given = tc_read_integer(im, "axis", 0), rank = x->shape.rank;
-    const int32_t axis = fixed ? tc_working_axis(im, x, given) : tc_axis(im, given, rank);
+    const int32_t axis = fixed ? tc_working_axis(im, x, given) : tc_resolve_axis(im, given, rank);
     const int32_t side = x->shape.dims[axis], count = tc_shape_count(&indices->shape);
     tc_shape shape = {0};
     append_sides(ir, &shape, &x->shape, 0, axis);
@@ -295,7 +296,7 @@ static tc_node *import_scatter(tc_import *im) {
     tc_node *parts[] = {tc_input(im, 0), tc_input(im, 2)};
     const tc_node *indices = tc_constant_input(im, 1);
     const tc_shape shape = parts[0]->shape;
-    const int32_t depth = indices->shape.dims[tc_axis(im, -1, indices->shape.rank)];
+    const int32_t depth = indices->shape.dims[tc_resolve_axis(im, -1, indices->shape.rank)];
     const int32_t count = tc_shape_count(&shape), updates = tc_shape_count(&parts[1]->shape);
     const int32_t block = tc_shape_product(&shape, depth, shape.rank);
     if (im->batch > 1 || !tc_text_is(im, "reduction", "none", true) ||

@@ -105,7 +105,8 @@ struct tc_node {
     tc_stage stage;
     tc_need need;
 
-    /* Set by tc_place: feature maps of one bundle share a buffer, side by side in each pixel. */
+    /* Set by tc_place_maps: feature maps of one bundle share a buffer, side by side in each pixel.
+     */
     bool feeds_image;
     struct tc_bundle *bundle;
     int32_t channel;

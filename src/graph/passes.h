@@ -53,7 +53,7 @@ typedef struct tc_bundle {
 } tc_bundle;
 
 /* Lets producers write straight into concats, and may merge siblings that lie side by side. */
-void tc_place(tc_ir *ir, bool merges);
+void tc_place_maps(tc_ir *ir, bool merges);
 
 /* A plan without steps, whose weights may take up to `byte_limit`. NULL if memory runs out. */
 tc_plan *tc_new_plan(tc_dtype precision, size_t byte_limit);
@@ -65,7 +65,7 @@ void tc_emit(tc_ir *ir, tc_plan *plan);
  * Sets `after`, `sole_reader` and the buffers' offsets. A pitch is the elements of one pixel of a
  * buffer of feature maps, and 0 for any other.
  */
-void tc_schedule(tc_ir *ir, tc_plan *plan, const int32_t *pitches);
+void tc_schedule_steps(tc_ir *ir, tc_plan *plan, const int32_t *pitches);
 
 /* A copy that lives as long as the plan. NULL, with the failure recorded, if there is no room. */
 void *tc_keep(tc_ir *ir, tc_plan *plan, const void *items, size_t count, size_t size);

@@ -221,7 +221,7 @@ static void merge_siblings(tc_ir *ir) {
     }
 }
 
-void tc_place(tc_ir *ir, bool merges) {
+void tc_place_maps(tc_ir *ir, bool merges) {
     tc_rewrite(ir, rotate_concat);
     tc_assign_stages(ir);
     if (ir->status == TIERCEL_OK)

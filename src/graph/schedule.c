@@ -207,7 +207,7 @@ static bool gather_facts(scheduler *s) {
     return true;
 }
 
-void tc_schedule(tc_ir *ir, tc_plan *plan, const int32_t *pitches) {
+void tc_schedule_steps(tc_ir *ir, tc_plan *plan, const int32_t *pitches) {
     scheduler s = {ir, plan, pitches, .words = (size_t)plan->step_count / 64 + 1};
     int32_t *after = tc_ir_alloc(ir, (size_t)plan->step_count, sizeof *after);
     if (!after || !gather_facts(&s))

@@ -185,8 +185,8 @@ TC_INLINE float tc_anchor_side(const tc_predictions *from, int32_t sample, int32
     return tc_head_distance(&from->head, boxes, pixel + (int64_t)side * from->head.bins);
 }
 
-TC_INLINE void tc_decode_box(const tc_predictions *from, int32_t anchor, const float sides[4],
-                             float angle, float box[4]) {
+TC_INLINE void tc_candidate_box(const tc_predictions *from, int32_t anchor, const float sides[4],
+                                float angle, float box[4]) {
     tc_box_copy(box, sides);
     if (from->kind != TC_PREDICTION_HEAD && from->kind != TC_PREDICTION_CELLS)
         return;
@@ -209,7 +209,7 @@ TC_INLINE tc_candidate tc_make_candidate(const tc_predictions *from, const tc_de
     made.class_id = (int32_t)(~(uint32_t)key % (uint32_t)from->head.class_count);
     if (rule->oriented)
         made.angle = tc_anchor_extra(from, sample, made.anchor, 0);
-    tc_decode_box(from, made.anchor, sides, made.angle, made.box);
+    tc_candidate_box(from, made.anchor, sides, made.angle, made.box);
     if (rule->oriented) {
         tc_box_covariance(made.box[2], made.box[3], made.angle, made.covariance);
     } else if (from->kind != TC_PREDICTION_ROWS || rule->fractions) {

@@ -4,9 +4,8 @@
 
 #include "math/candidate.h"
 
-#define TC_TILE                                                                                    \
-    32 /* a mask is stored in tiles of this many columns, each a word of as many rows              \
-        */
+/* A mask is stored in tiles of this many columns, each a word of as many rows. */
+#define TC_TILE 32
 
 /* The prototypes' pixels that are not padding, along one axis. */
 typedef struct tc_mask_axis {
@@ -56,7 +55,7 @@ TC_INLINE int32_t tc_tiles_across(const int32_t area[4]) {
     return tc_ceil_div(area[2] - area[0], TC_TILE);
 }
 
-TC_INLINE int32_t tc_tile_count(const int32_t area[4]) {
+TC_INLINE int32_t tc_mask_tile_count(const int32_t area[4]) {
     if (tc_area_is_empty(area))
         return 0;
     return tc_tiles_across(area) * (tc_ceil_div(area[3], TC_TILE) - area[1] / TC_TILE);

@@ -9,7 +9,6 @@
 
 #include <tiercel/points.h>
 
-#include "math/box.h"
 #include "math/pyramid.h"
 #include "math/teamwork.h"
 

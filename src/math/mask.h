@@ -8,18 +8,18 @@
 #define TC_WORDS_AT_ONCE 8 /* of a column, so that their loads overlap */
 
 /* The two prototype pixels that a frame's pixel lies between, and the weight of the second. */
-typedef struct tc_taps {
+typedef struct tc_tap_pair {
     int32_t low, high;
     float weight;
-} tc_taps;
+} tc_tap_pair;
 
-TC_INLINE tc_taps tc_mask_taps(const tc_pass *pass, int32_t axis, int32_t pixel) {
+TC_INLINE tc_tap_pair tc_mask_taps(const tc_pass *pass, int32_t axis, int32_t pixel) {
     const tc_mask_axis *mask = &pass->mask[axis];
     const float centre = (float)(pixel - pass->origin[axis]) + 0.5f;
     const float position = tc_greater(tc_product(mask->scale, centre) - 0.5f, 0.0f);
     const int32_t low = tc_min((int32_t)position, mask->length - 1);
-    const tc_taps taps = {mask->first + low, mask->first + tc_min(low + 1, mask->length - 1),
-                          position - (float)low};
+    const tc_tap_pair taps = {mask->first + low, mask->first + tc_min(low + 1, mask->length - 1),
+                              position - (float)low};
     return taps;
 }
 
@@ -54,10 +54,6 @@ TC_INLINE float tc_mask_logit(const tc_tensor *prototypes, const float *coeffici
 /* What is interpolated. Foreground is above 0 by either rule. */
 TC_INLINE float tc_mask_level(const tc_detect_rule *rule, float logit) {
     return rule->sigmoid_masks ? tc_sigmoid(logit) - 0.5f : logit;
-}
-
-TC_INLINE float tc_mask_blend(float low, float high, float weight) {
-    return (1.0f - weight) * low + weight * high;
 }
 
 /* An object's mask: the union of the bits of a chain of detections. */

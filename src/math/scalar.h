@@ -60,6 +60,32 @@ TC_INLINE float tc_float_from_bits(uint32_t bits) {
     return value;
 }
 
+/* A product that is never fused into a sum, so that every device rounds it alike. */
+TC_INLINE float tc_product(float a, float b) {
+#ifdef __CUDA_ARCH__
+    return __fmul_rn(a, b);
+#else
+    return a * b;
+#endif
+}
+
+TC_INLINE bool tc_is_finite(float value) {
+    return (tc_float_bits(value) & 0x7f800000u) != 0x7f800000u;
+}
+
+/* As fminf and fmaxf, which C compilers do not inline, for values that are not NaN. */
+TC_INLINE float tc_lesser(float a, float b) {
+    return a < b ? a : b;
+}
+
+TC_INLINE float tc_greater(float a, float b) {
+    return a > b ? a : b;
+}
+
+TC_INLINE float tc_mix(float low, float high, float weight) {
+    return (1.0f - weight) * low + weight * high;
+}
+
 TC_INLINE float tc_half_to_float(uint16_t half) {
 #ifdef __CUDA_ARCH__
     return __half2float(__ushort_as_half(half));

@@ -179,14 +179,10 @@ TC_INLINE tc_resize_tap tc_resize_tap_of(const tc_resize *resize, int32_t axis, 
     return tap;
 }
 
-TC_INLINE float tc_blend(float low, float high, float weight) {
-    return low * (1.0f - weight) + high * weight;
-}
-
 TC_INLINE float tc_blend_in_row(const tc_tensor *image, int32_t sample, int32_t y, tc_resize_tap x,
                                 int32_t channel) {
-    return tc_blend(tc_load(image, tc_pixel_index(image, sample, y, x.low) + channel),
-                    tc_load(image, tc_pixel_index(image, sample, y, x.high) + channel), x.weight);
+    return tc_mix(tc_load(image, tc_pixel_index(image, sample, y, x.low) + channel),
+                  tc_load(image, tc_pixel_index(image, sample, y, x.high) + channel), x.weight);
 }
 
 TC_INLINE void tc_resize_element(const tc_operation *operation, int32_t sample, uint32_t element) {
@@ -197,8 +193,8 @@ TC_INLINE void tc_resize_element(const tc_operation *operation, int32_t sample, 
     const tc_resize_tap x = tc_resize_tap_of(resize, 1, place.x, input->layout.dims[TC_X]);
     const float value =
         resize->linear
-            ? tc_blend(tc_blend_in_row(input, sample, y.low, x, place.channel),
-                       tc_blend_in_row(input, sample, y.high, x, place.channel), y.weight)
+            ? tc_mix(tc_blend_in_row(input, sample, y.low, x, place.channel),
+                     tc_blend_in_row(input, sample, y.high, x, place.channel), y.weight)
             : tc_load(input, tc_pixel_index(input, sample, y.low, x.low) + place.channel);
     tc_store(output, tc_place_index(output, sample, place), value);
 }

@@ -12,8 +12,8 @@
 typedef struct held_frame {
     tc_frame frame;
     tc_imports *imports;
-    tc_import *held[3]; /* NULL for a plane in the buffer of the one before */
-    int descriptors[3]; /* of those; valid only during the call that brought them */
+    tc_imported_buffer *held[3]; /* NULL for a plane in the buffer of the one before */
+    int descriptors[3];          /* of those; valid only during the call that brought them */
 } held_frame;
 
 static void release_held(tc_frame *frame) {
@@ -64,7 +64,7 @@ static tiercel_status hold_descriptors(held_frame *self, const tiercel_frame *gi
     tc_picture *picture = &self->frame.picture;
     placement at = {0};
     TC_TRY(place_planes(&at, picture, given, error));
-    const tc_import *import = NULL;
+    const tc_imported_buffer *import = NULL;
     for (int32_t plane = 0; plane < plane_count(picture); plane++) {
         const int descriptor = self->descriptors[plane] = at.descriptors[plane];
         if (!import || descriptor != at.descriptors[plane - 1]) {

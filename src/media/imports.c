@@ -13,7 +13,7 @@
 #include "media/open_file.h"
 
 typedef struct entry {
-    tc_import import;
+    tc_imported_buffer import;
     struct entry *next;
     tc_buffer_name name; /* with the descriptor's latest number, which is only a hint */
     struct stat file;    /* its inode cannot be reused while the buffer is mapped or imported */
@@ -125,7 +125,7 @@ static tiercel_status open_dmabuf(tc_imports *imports, entry *made, tiercel_erro
         return tc_fail(error, TIERCEL_ERROR_ARGUMENT,
                        "cannot map the frame's descriptor %d (%s), nor import it (%s)", descriptor,
                        strerror(errno), refusal.message);
-    made->import = (tc_import){{address, bytes, .release = unmap}, .on_host = true};
+    made->import = (tc_imported_buffer){{address, bytes, .release = unmap}, .on_host = true};
     snprintf(imports->stats.why_uploaded, sizeof imports->stats.why_uploaded, "%.*s",
              (int)sizeof imports->stats.why_uploaded - 1, refusal.message);
     return TIERCEL_OK;
@@ -150,8 +150,8 @@ static tiercel_status open_buffer(tc_imports *imports, entry *made, tiercel_erro
     return TIERCEL_OK;
 }
 
-static tiercel_status find_or_open(tc_imports *imports, tc_import **import, const entry *wanted,
-                                   tiercel_error *error) {
+static tiercel_status find_or_open(tc_imports *imports, tc_imported_buffer **import,
+                                   const entry *wanted, tiercel_error *error) {
     entry *found = unlink_same(imports, wanted);
     if (!found) {
         if (!(found = tc_malloc(1, sizeof *found)))
@@ -174,7 +174,7 @@ static tiercel_status find_or_open(tc_imports *imports, tc_import **import, cons
     return TIERCEL_OK;
 }
 
-static tiercel_status take(tc_imports *imports, tc_import **import, const entry *wanted,
+static tiercel_status take(tc_imports *imports, tc_imported_buffer **import, const entry *wanted,
                            tiercel_error *error) {
     if (wanted->name.memory != TIERCEL_MEMORY_CUDA_DESCRIPTOR)
         return find_or_open(imports, import, wanted, error);
@@ -186,8 +186,8 @@ static tiercel_status take(tc_imports *imports, tc_import **import, const entry 
     return status;
 }
 
-tiercel_status tc_imports_take(tc_imports *imports, tc_import **import, const tc_buffer_name *name,
-                               tiercel_error *error) {
+tiercel_status tc_imports_take(tc_imports *imports, tc_imported_buffer **import,
+                               const tc_buffer_name *name, tiercel_error *error) {
     *import = NULL;
     entry wanted = {.name = *name, .witness = -1, .reusable = true};
     if (name->memory != TIERCEL_MEMORY_EGL_IMAGE && fstat(name->descriptor, &wanted.file) != 0)
@@ -199,7 +199,7 @@ tiercel_status tc_imports_take(tc_imports *imports, tc_import **import, const tc
     return status;
 }
 
-void tc_imports_give_back(tc_imports *imports, tc_import *import) {
+void tc_imports_give_back(tc_imports *imports, tc_imported_buffer *import) {
     entry *used = (entry *)import;
     if (!used)
         return;

@@ -11,10 +11,10 @@
 
 typedef struct tc_imports tc_imports;
 
-typedef struct tc_import {
+typedef struct tc_imported_buffer {
     tc_imported buffer;
     bool on_host; /* the device would not take it, so it is mapped */
-} tc_import;
+} tc_imported_buffer;
 
 typedef struct tc_buffer_name {
     tiercel_memory memory;
@@ -35,10 +35,10 @@ tc_imports *tc_imports_create(tc_device *device);
 /* Every import has been given back. */
 void tc_imports_destroy(tc_imports *imports);
 
-tiercel_status tc_imports_take(tc_imports *imports, tc_import **import, const tc_buffer_name *name,
-                               tiercel_error *error);
+tiercel_status tc_imports_take(tc_imports *imports, tc_imported_buffer **import,
+                               const tc_buffer_name *name, tiercel_error *error);
 /* Once no queued work reads it. Accepts NULL. */
-void tc_imports_give_back(tc_imports *imports, tc_import *import);
+void tc_imports_give_back(tc_imports *imports, tc_imported_buffer *import);
 
 /* Lets go of every buffer: of those that are taken, as they come back. */
 void tc_imports_drop(tc_imports *imports);

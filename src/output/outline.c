@@ -57,29 +57,29 @@ static bool rasterize(bitmap *map, const tc_spans start) {
     return map->cells != NULL;
 }
 
-static uint8_t *cell(const bitmap *map, tc_pixel at) {
+static uint8_t *cell(const bitmap *map, tc_outline_point at) {
     return &map->cells[(ptrdiff_t)at.y * map->width + at.x];
 }
 
 /* Directions go anticlockwise from the right. */
-static tc_pixel neighbour(tc_pixel at, int direction) {
+static tc_outline_point neighbour(tc_outline_point at, int direction) {
     static const int8_t dx[] = {1, 1, 0, -1, -1, -1, 0, 1}, dy[] = {0, -1, -1, -1, 0, 1, 1, 1};
-    return (tc_pixel){at.x + dx[direction & 7], at.y + dy[direction & 7]};
+    return (tc_outline_point){at.x + dx[direction & 7], at.y + dy[direction & 7]};
 }
 
-static bool same(tc_pixel a, tc_pixel b) {
+static bool same(tc_outline_point a, tc_outline_point b) {
     return a.x == b.x && a.y == b.y;
 }
 
-static bool add_point(tc_polygon *polygon, const bitmap *map, tc_pixel at) {
+static bool add_point(tc_polygon *polygon, const bitmap *map, tc_outline_point at) {
     if (!tc_reserve((void *)&polygon->points, &polygon->capacity, polygon->count + 1, sizeof at))
         return false;
-    polygon->points[polygon->count++] = (tc_pixel){at.x + map->left, at.y + map->top};
+    polygon->points[polygon->count++] = (tc_outline_point){at.x + map->left, at.y + map->top};
     return true;
 }
 
 /* Suzuki and Abe's border following (1985), keeping only the pixels where the border turns. */
-static bool trace(tc_polygon *part, bitmap *map, tc_pixel start) {
+static bool trace(tc_polygon *part, bitmap *map, tc_outline_point start) {
     int back = 3; /* towards the pixel before */
     while (back > -4 && !*cell(map, neighbour(start, back)))
         back--;
@@ -87,8 +87,8 @@ static bool trace(tc_polygon *part, bitmap *map, tc_pixel start) {
         *cell(map, start) = EXIT;
         return add_point(part, map, start);
     }
-    const tc_pixel last = neighbour(start, back);
-    for (tc_pixel at = start;;) {
+    const tc_outline_point last = neighbour(start, back);
+    for (tc_outline_point at = start;;) {
         int onward = (back & 7) + 1;
         while (!*cell(map, neighbour(at, onward)))
             onward++;
@@ -121,11 +121,11 @@ static void find_closest(const tc_polygon *a, const tc_polygon *b, size_t *in_a,
 static bool join(tc_polygon *whole, const tc_polygon *part) {
     const size_t added = whole->count ? part->count + 2 : part->count;
     if (!tc_reserve((void *)&whole->points, &whole->capacity, whole->count + added,
-                    sizeof(tc_pixel)))
+                    sizeof(tc_outline_point)))
         return false;
     size_t from = 0, to = 0;
     find_closest(whole, part, &from, &to);
-    tc_pixel *at = whole->points + from;
+    tc_outline_point *at = whole->points + from;
     if (whole->count)
         memmove(at + added, at, (whole->count - from) * sizeof *at);
     for (size_t i = 0; i < part->count + (whole->count > 0); i++)
@@ -135,7 +135,7 @@ static bool join(tc_polygon *whole, const tc_polygon *part) {
 }
 
 static bool trace_parts(tc_polygon *polygon, tc_polygon *part, bitmap *map) {
-    for (tc_pixel at = {1, 1}; at.y < map->height - 1; at.y++) {
+    for (tc_outline_point at = {1, 1}; at.y < map->height - 1; at.y++) {
         bool inside = false;
         for (at.x = 1; at.x < map->width - 1; at.x++) {
             const uint8_t *here = cell(map, at);

@@ -20,13 +20,13 @@ bool tc_next_span(tc_spans *spans);
 /* Of the spans that are still to come, which it also counts. All zeros if there are none. */
 tc_rect tc_bounds_of_spans(tc_spans spans, size_t *count);
 
-typedef struct tc_pixel {
+typedef struct tc_outline_point {
     int32_t x, y;
-} tc_pixel;
+} tc_outline_point;
 
 /* Start from zero, and give `points` to tc_free. */
 typedef struct tc_polygon {
-    tc_pixel *points;
+    tc_outline_point *points;
     size_t count, capacity;
 } tc_polygon;
 

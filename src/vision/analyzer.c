@@ -12,7 +12,7 @@ struct tc_analyzer {
     tc_round *rounds; /* one for each slot, then one for each group that looks at crops */
     int32_t runner_count, group_count, slot_count;
     pthread_mutex_t frame_lock, crop_lock;
-    tc_reader reader;
+    tc_findings_reader reader;
     tc_crops crops;
 };
 

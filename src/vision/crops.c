@@ -4,8 +4,9 @@
 
 #define CROPS_AT_ONCE 512 /* bounds a round's memory */
 
-tiercel_status tc_crops_add(tc_crops *crops, const tc_reader *reader, const tc_findings *read,
-                            const tc_frame *frame, tc_findings *whole, tiercel_error *error) {
+tiercel_status tc_crops_add(tc_crops *crops, const tc_findings_reader *reader,
+                            const tc_findings *read, const tc_frame *frame, tc_findings *whole,
+                            tiercel_error *error) {
     if (!tc_reserve(&crops->parents, &crops->parent_capacity,
                     crops->parent_count + read->object_count, sizeof *crops->parents))
         return tc_out_of_memory(error);
@@ -66,7 +67,7 @@ static bool add_children(tc_crops *crops, tiercel_object *object, size_t count) 
     return true;
 }
 
-static tiercel_status attach(tc_crops *crops, tc_reader *reader, const tc_round *round,
+static tiercel_status attach(tc_crops *crops, tc_findings_reader *reader, const tc_round *round,
                              int32_t subject, tc_parent parent, tiercel_error *error) {
     tc_findings read;
     tc_read_findings(reader, round, subject, &read);
@@ -84,7 +85,7 @@ static tiercel_status attach(tc_crops *crops, tc_reader *reader, const tc_round 
     return TIERCEL_OK;
 }
 
-static tiercel_status run_chosen(tc_crops *crops, tc_round *round, tc_reader *reader,
+static tiercel_status run_chosen(tc_crops *crops, tc_round *round, tc_findings_reader *reader,
                                  const size_t *chosen, int32_t count, tiercel_error *error) {
     TC_TRY(tc_round_resize(round, count, error));
     for (int32_t i = 0; i < count; i++) {
@@ -101,7 +102,7 @@ static tiercel_status run_chosen(tc_crops *crops, tc_round *round, tc_reader *re
     return TIERCEL_OK;
 }
 
-tiercel_status tc_crops_run(tc_crops *crops, tc_round *round, tc_reader *reader,
+tiercel_status tc_crops_run(tc_crops *crops, tc_round *round, tc_findings_reader *reader,
                             tiercel_error *error) {
     const size_t end = crops->parent_count;
     for (size_t next = 0; next < end;) {

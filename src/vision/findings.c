@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 
-void tc_reader_free(tc_reader *reader) {
+void tc_reader_free(tc_findings_reader *reader) {
     tc_free(reader->ranked);
     tc_free(reader->objects);
 }
@@ -72,8 +72,9 @@ static void add_top(const tc_model *model, const tc_pass_report *report, tc_find
             model->names[report->top_classes[i]], report->top_classes[i], report->top_scores[i]};
 }
 
-static tiercel_status add_pass(tc_reader *reader, const tc_part *part, const tc_pass_report *report,
-                               tc_findings *findings, tiercel_error *error) {
+static tiercel_status add_pass(tc_findings_reader *reader, const tc_part *part,
+                               const tc_pass_report *report, tc_findings *findings,
+                               tiercel_error *error) {
     TC_TRY(check_report(part->runner, report, error));
     if (tc_runner_classifies(part->runner))
         add_top(part->runner->use.model, report, findings);
@@ -118,7 +119,7 @@ static tiercel_object object_of(const tc_ranked_object *ranked) {
     return object;
 }
 
-static tiercel_status gather(tc_reader *reader, const tc_round *round, int32_t subject,
+static tiercel_status gather(tc_findings_reader *reader, const tc_round *round, int32_t subject,
                              tc_findings *findings, tiercel_error *error) {
     int32_t passes = 0;
     for (int32_t i = 0; i < round->group->runner_count; i++) {
@@ -141,7 +142,7 @@ static tiercel_status gather(tc_reader *reader, const tc_round *round, int32_t s
     return tc_pack_findings(findings) ? TIERCEL_OK : tc_out_of_memory(error);
 }
 
-void tc_read_findings(tc_reader *reader, const tc_round *round, int32_t subject,
+void tc_read_findings(tc_findings_reader *reader, const tc_round *round, int32_t subject,
                       tc_findings *findings) {
     tiercel_class_score top[TC_MAX_MODELS * TC_TOP_CLASSES];
     tiercel_error error = {TIERCEL_OK, ""};

@@ -11,16 +11,16 @@ typedef struct tc_ranked_object {
 } tc_ranked_object;
 
 /* Arrays that are reused from one subject to the next. Start from zero. */
-typedef struct tc_reader {
+typedef struct tc_findings_reader {
     tc_ranked_object *ranked; /* of the last subject, in the order of its objects */
     tiercel_object *objects;
     size_t ranked_capacity, object_capacity;
-} tc_reader;
+} tc_findings_reader;
 
-void tc_reader_free(tc_reader *reader);
+void tc_reader_free(tc_findings_reader *reader);
 
 /* A failure goes into the findings' own error. */
-void tc_read_findings(tc_reader *reader, const tc_round *round, int32_t subject,
+void tc_read_findings(tc_findings_reader *reader, const tc_round *round, int32_t subject,
                       tc_findings *findings);
 
 /* Copies all that the findings point to into new storage, and frees the old. False: no memory. */

@@ -42,7 +42,7 @@ typedef struct tc_part {
     size_t sheet_bytes;
     tc_pass_report *reports;
     tc_detection_store store;
-    tc_lane *lane; /* that it was last enqueued on; NULL if it had no passes */
+    tc_network_lane *lane; /* that it was last enqueued on; NULL if it had no passes */
 } tc_part;
 
 void tc_part_free(tc_part *part);

@@ -148,7 +148,7 @@ static tc_queue *meeting_queue(const tc_round *round) {
 static tiercel_status join_parts(tc_round *round, tc_queue *queue, tiercel_error *error) {
     tc_device *device = round->group->device;
     for (int32_t i = 0; round->joined && i < round->group->runner_count; i++) {
-        const tc_lane *lane = round->parts[i].lane;
+        const tc_network_lane *lane = round->parts[i].lane;
         if (!lane || lane->queue == queue)
             continue;
         TC_TRY(device->ops->event_record(device, round->joined, lane->queue, error));

@@ -134,7 +134,8 @@ static tiercel_status open_network(tc_runner *runner, tc_network **network, int3
 
 static void explain_shortage(const tc_runner *runner, const tc_plan *plan, tiercel_error *error) {
     double available = (double)tc_free_bytes(runner->device);
-    for (const tc_lane *lane = runner->lanes; lane < runner->lanes + runner->lane_count; lane++)
+    for (const tc_network_lane *lane = runner->lanes; lane < runner->lanes + runner->lane_count;
+         lane++)
         if (lane->network)
             available += (double)lane->network->plan->arena_bytes * lane->network->capacity;
     const double needed = (double)plan->arena_bytes * runner->capacity * runner->lane_count;
@@ -144,7 +145,7 @@ static void explain_shortage(const tc_runner *runner, const tc_plan *plan, tierc
                      runner->capacity, ceil(needed / 1e6), runner->index, floor(available / 1e6));
 }
 
-static void empty_lane(tc_runner *runner, tc_lane *lane) {
+static void empty_lane(tc_runner *runner, tc_network_lane *lane) {
     if (!lane->network)
         return;
     runner->sizes.engine.network->close(lane->network);
@@ -156,7 +157,7 @@ static void empty_lane(tc_runner *runner, tc_lane *lane) {
 static void halve_capacity(tc_runner *runner) {
     tell_of_shortage(runner, runner->capacity /= 2);
     tc_runner_drain(runner);
-    for (tc_lane *lane = runner->lanes; lane < runner->lanes + runner->lane_count; lane++)
+    for (tc_network_lane *lane = runner->lanes; lane < runner->lanes + runner->lane_count; lane++)
         empty_lane(runner, lane);
 }
 
@@ -178,7 +179,7 @@ static tiercel_status open_largest_network(tc_runner *runner, tc_network **netwo
     return TIERCEL_OK;
 }
 
-static tiercel_status fill_lane(tc_runner *runner, tc_lane *lane, int32_t size,
+static tiercel_status fill_lane(tc_runner *runner, tc_network_lane *lane, int32_t size,
                                 tiercel_error *error) {
     TC_TRY(open_largest_network(runner, &lane->network, size, error));
     lane->size = size;
@@ -247,9 +248,9 @@ void tc_runner_close(tc_runner *runner) {
     tc_block_free(&runner->labels, device);
 }
 
-tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count, tc_lane **taken,
-                              tiercel_error *error) {
-    tc_lane *lane = *taken = &runner->lanes[runner->next_lane];
+tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count,
+                              tc_network_lane **taken, tiercel_error *error) {
+    tc_network_lane *lane = *taken = &runner->lanes[runner->next_lane];
     runner->next_lane = (runner->next_lane + 1) % runner->lane_count;
     if (lane->network && lane->size == commonest) {
         lane->misses = 0;
@@ -273,8 +274,8 @@ static tiercel_status enqueue_classifier(const tc_runner *runner, tc_queue *queu
     return runner->device->vision->classify(runner->device, queue, &job, error);
 }
 
-static void describe_job(const tc_runner *runner, const tc_lane *lane, const tc_network *network,
-                         const tc_pass_list *batch, tc_detect_job *job) {
+static void describe_job(const tc_runner *runner, const tc_network_lane *lane,
+                         const tc_network *network, const tc_pass_list *batch, tc_detect_job *job) {
     tc_find_predictions(&job->predictions, runner->use.model, network->plan, network);
     if (runner->use.masks == TC_MASKS_OFF)
         job->predictions.prototypes.data = NULL;
@@ -289,7 +290,7 @@ static void describe_job(const tc_runner *runner, const tc_lane *lane, const tc_
     carve_scratch(runner, lane->scratch.data, job);
 }
 
-static tiercel_status enqueue_detector(const tc_runner *runner, const tc_lane *lane,
+static tiercel_status enqueue_detector(const tc_runner *runner, const tc_network_lane *lane,
                                        tc_network *network, const tc_pass_list *batch,
                                        tiercel_error *error) {
     tc_device *device = runner->device;
@@ -311,25 +312,25 @@ static tiercel_status enqueue_detector(const tc_runner *runner, const tc_lane *l
     return device->vision->paint(device, lane->queue, &job, error);
 }
 
-static tiercel_status enqueue_trunk(const tc_runner *runner, const tc_lane *lane,
+static tiercel_status enqueue_trunk(const tc_runner *runner, const tc_network_lane *lane,
                                     tc_network *network, const tc_warp_job *jobs, int32_t count,
                                     tiercel_error *error) {
     tc_device *device = runner->device;
     const tc_tensor input = tc_network_tensor(network, &network->plan->input);
-    const tc_filter filter =
+    const tc_warp_filter filter =
         runner->use.model->fit == TC_FIT_CROP ? TC_FILTER_ANTIALIASED : TC_FILTER_LINEAR;
     TC_TRY(device->warp->warp(device, lane->queue, jobs, count, filter, &input, error));
     return runner->sizes.engine.network->run(network, lane->queue, TC_STAGE_TRUNK, count, NULL,
                                              error);
 }
 
-tiercel_status tc_runner_begin(const tc_runner *runner, const tc_lane *lane,
+tiercel_status tc_runner_begin(const tc_runner *runner, const tc_network_lane *lane,
                                const tc_pass_list *list, tiercel_error *error) {
     return enqueue_trunk(runner, lane, lane->network, list->jobs,
                          tc_min(list->count, lane->network->capacity), error);
 }
 
-static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *lane,
+static tiercel_status enqueue_batches(const tc_runner *runner, const tc_network_lane *lane,
                                       tc_network *network, const tc_pass_list *list,
                                       tiercel_error *error) {
     for (int32_t first = 0; first < list->count; first += network->capacity) {
@@ -350,7 +351,7 @@ static tiercel_status enqueue_batches(const tc_runner *runner, const tc_lane *la
     return TIERCEL_OK;
 }
 
-tiercel_status tc_runner_enqueue(tc_runner *runner, tc_lane *lane, const tc_pass_list *list,
+tiercel_status tc_runner_enqueue(tc_runner *runner, tc_network_lane *lane, const tc_pass_list *list,
                                  tiercel_error *error) {
     tc_device *device = runner->device;
     tc_input_size *size = &runner->sizes.items[list->size];

@@ -12,13 +12,13 @@
 
 #define TC_MAX_LANES 2
 
-typedef struct tc_lane {
+typedef struct tc_network_lane {
     tc_queue *queue;
     tc_network *network; /* for whole batches of one size; other sizes run on their spares */
     int32_t size;
     int64_t misses; /* passes by which another size has been the commoner */
     tc_block scratch;
-} tc_lane;
+} tc_network_lane;
 
 typedef struct tc_runner {
     tc_device *device;
@@ -31,7 +31,7 @@ typedef struct tc_runner {
     tc_detect_rule rule;
     int32_t most_anchors;
     tc_block labels;
-    tc_lane lanes[TC_MAX_LANES];
+    tc_network_lane lanes[TC_MAX_LANES];
     int32_t lane_count, next_lane;
     tc_store_use needs; /* the most that a store has had to hold, with room to spare */
 } tc_runner;
@@ -59,15 +59,15 @@ void tc_runner_close(tc_runner *runner);
 void tc_runner_drain(tc_runner *runner);
 
 /* Takes the next lane for passes of which `count` have the commonest size. */
-tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count, tc_lane **taken,
-                              tiercel_error *error);
+tiercel_status tc_runner_lane(tc_runner *runner, int32_t commonest, int32_t count,
+                              tc_network_lane **taken, tiercel_error *error);
 
 /* Enqueues only the first batch's trunk, for a list of the lane's own size. */
-tiercel_status tc_runner_begin(const tc_runner *runner, const tc_lane *lane,
+tiercel_status tc_runner_begin(const tc_runner *runner, const tc_network_lane *lane,
                                const tc_pass_list *list, tiercel_error *error);
 
 /* Enqueues all from pixels to painted detections, in as many batches as it takes. */
-tiercel_status tc_runner_enqueue(tc_runner *runner, tc_lane *lane, const tc_pass_list *list,
+tiercel_status tc_runner_enqueue(tc_runner *runner, tc_network_lane *lane, const tc_pass_list *list,
                                  tiercel_error *error);
 
 static inline bool tc_runner_classifies(const tc_runner *runner) {

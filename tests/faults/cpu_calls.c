@@ -46,7 +46,7 @@ FAULTY(FAULT_LAUNCH, *real, fill,
        (ON_QUEUE, void *memory, uint8_t value, size_t bytes, tiercel_error *error),
        (device, queue, memory, value, bytes, error))
 FAULTY(FAULT_LAUNCH, tc_cpu_warp_ops, warp,
-       (ON_QUEUE, const tc_warp_job *jobs, int32_t count, tc_filter filter, const tc_tensor *output,
+       (ON_QUEUE, const tc_warp_job *jobs, int32_t count, tc_warp_filter filter, const tc_tensor *output,
         tiercel_error *error),
        (device, queue, jobs, count, filter, output, error))
 FAULTY(FAULT_LAUNCH, tc_cpu_transform_ops, transform,

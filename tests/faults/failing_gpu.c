@@ -5,7 +5,7 @@
 #include "faults/injection.h"
 
 static tiercel_status warp(tc_device *device, tc_queue *queue, const tc_warp_job *jobs,
-                           int32_t count, tc_filter filter, const tc_tensor *output,
+                           int32_t count, tc_warp_filter filter, const tc_tensor *output,
                            tiercel_error *error) {
     static int32_t batches;
     if (++batches >= 5)

@@ -19,7 +19,7 @@ int main(int count, char **arguments) {
     tc_device *device;
     if (count != 6 || tc_cpu_open(&device, 1, NULL) != TIERCEL_OK)
         return 2;
-    const tc_filter filter = arguments[1][0] == 'a' ? TC_FILTER_ANTIALIASED : TC_FILTER_LINEAR;
+    const tc_warp_filter filter = arguments[1][0] == 'a' ? TC_FILTER_ANTIALIASED : TC_FILTER_LINEAR;
     const tc_rect from = rect_from(arguments + 2), to = rect_from(arguments + 4);
     const size_t old_pixels = (size_t)from.width * (size_t)from.height;
     const size_t new_pixels = (size_t)to.width * (size_t)to.height;

@@ -438,7 +438,7 @@ static const tc_warp_ops *real_warp;
 static atomic_int warps_left;
 
 static tiercel_status failing_warp(tc_device *device, tc_queue *queue, const tc_warp_job *jobs,
-                                   int32_t count, tc_filter filter, const tc_tensor *output,
+                                   int32_t count, tc_warp_filter filter, const tc_tensor *output,
                                    tiercel_error *failure) {
     if (warps_left-- <= 0)
         return tc_fail(failure, TIERCEL_ERROR_DEVICE, "a launch failed");

@@ -39,7 +39,7 @@ static void compile(network *n) {
     tc_sort(&n->ir);
     tc_fuse_layers(&n->ir);
     tc_widen(&n->ir);
-    tc_place(&n->ir, true);
+    tc_place_maps(&n->ir, true);
     tc_emit(&n->ir, n->plan);
     tiercel_error error = n->error;
     assert_ok(n->ir.status);

@@ -135,7 +135,7 @@ static image antialias_rows(image source, int32_t width) {
     return turned;
 }
 
-static image reference(const tc_warp_job *job, tc_filter filter) {
+static image reference(const tc_warp_job *job, tc_warp_filter filter) {
     const tc_rect target = job->target;
     const image source = cut_out(&job->picture, job->source);
     if (filter == TC_FILTER_ANTIALIASED)
@@ -148,7 +148,7 @@ static image reference(const tc_warp_job *job, tc_filter filter) {
     return resized;
 }
 
-static void check_sample(const tc_warp_job *job, tc_filter filter, const tc_tensor *output,
+static void check_sample(const tc_warp_job *job, tc_warp_filter filter, const tc_tensor *output,
                          const uint8_t *bytes) {
     const bool empty = job->source.width == 0 || job->target.height == 0;
     const image expected = empty ? new_image(0, 0) : reference(job, filter);
@@ -207,8 +207,8 @@ static tc_warp_job *place_jobs(bench *self, const tc_warp_job *jobs, int32_t cou
 }
 
 /* Runs and checks jobs whose pictures are on the host, and frees those. */
-static void check_jobs(tc_device *device, const tc_warp_job *jobs, int32_t count, tc_filter filter,
-                       int32_t width, int32_t height, int32_t padding) {
+static void check_jobs(tc_device *device, const tc_warp_job *jobs, int32_t count,
+                       tc_warp_filter filter, int32_t width, int32_t height, int32_t padding) {
     tiercel_error error;
     bench self = {.device = device};
     assert_ok(device->ops->queue_create(device, &self.queue, &error));
@@ -265,7 +265,7 @@ static tc_warp_job random_job(uint64_t *seed, tiercel_format format, uint8_t ori
     return job;
 }
 
-static void check_every_layout(tc_device *device, tc_filter filter, int32_t rounds) {
+static void check_every_layout(tc_device *device, tc_warp_filter filter, int32_t rounds) {
     uint64_t seed = 1 + filter;
     for (int32_t round = 0; round < rounds * FORMATS; round++) {
         tc_warp_job jobs[JOBS];

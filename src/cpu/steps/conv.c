@@ -155,7 +155,7 @@ static bool run_conv(const tc_cpu_step *step, int32_t sample, int64_t task, void
     part.first_pixel = (int32_t)(pixels * index / plan->tiles);
     part.pixels = (int32_t)(pixels * (index + 1) / plan->tiles) - part.first_pixel;
     float *sums = scratch, *rows = sums + (int64_t)part.pixels * part.channels;
-    const tc_product product = {
+    const tc_matrix_product product = {
         .rows = part.pixels,
         .columns = part.channels,
         .depth = plan->depth,

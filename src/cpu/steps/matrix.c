@@ -6,7 +6,7 @@
 int omp_get_max_threads(void);
 void omp_set_num_threads(int count);
 
-bool tc_multiply(const tc_product *product) {
+bool tc_multiply(const tc_matrix_product *product) {
     const tc_matrix *left = &product->left, *right = &product->right;
     const int threads = omp_get_max_threads();
     omp_set_num_threads(1); /* or oneDNN would start a team of its own inside each of our tasks */

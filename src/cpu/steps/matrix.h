@@ -11,13 +11,13 @@ typedef struct tc_matrix {
     bool transposed; /* of a factor only */
 } tc_matrix;
 
-typedef struct tc_product {
+typedef struct tc_matrix_product {
     int64_t rows, columns, depth;
     float scale;
     tc_matrix left, right, result;
-} tc_product;
+} tc_matrix_product;
 
 /* False if the library could not get memory. */
-bool tc_multiply(const tc_product *product);
+bool tc_multiply(const tc_matrix_product *product);
 
 #endif

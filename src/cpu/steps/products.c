@@ -65,13 +65,13 @@ static bool suits_library(const tc_operation *operation) {
 /* Multiplies `left` by the band's matrix of `right`, into the band of the output. */
 static bool multiply_into(const tc_tensor *output, const band *part, tc_matrix left,
                           const tc_tensor *right) {
-    const tc_product product = {.rows = part->rows,
-                                .columns = tc_last_dim(output),
-                                .depth = row_count(right),
-                                .scale = 1.0f,
-                                .left = left,
-                                .right = matrix_of(right, part, 0),
-                                .result = matrix_of(output, part, part->first_row)};
+    const tc_matrix_product product = {.rows = part->rows,
+                                       .columns = tc_last_dim(output),
+                                       .depth = row_count(right),
+                                       .scale = 1.0f,
+                                       .left = left,
+                                       .right = matrix_of(right, part, 0),
+                                       .result = matrix_of(output, part, part->first_row)};
     return tc_multiply(&product);
 }
 
@@ -93,13 +93,13 @@ static bool run_attention(const tc_cpu_step *step, int32_t sample, int64_t task,
     const tc_tensor *inputs = step->operation.inputs;
     const band part = band_of(step, sample, task);
     const int32_t keys = row_count(&inputs[1]);
-    tc_product scores = {.rows = part.rows,
-                         .columns = keys,
-                         .depth = tc_last_dim(&inputs[0]),
-                         .scale = step->operation.as.attention.scale,
-                         .left = matrix_of(&inputs[0], &part, part.first_row),
-                         .right = matrix_of(&inputs[1], &part, 0),
-                         .result = {scratch, keys, false}};
+    tc_matrix_product scores = {.rows = part.rows,
+                                .columns = keys,
+                                .depth = tc_last_dim(&inputs[0]),
+                                .scale = step->operation.as.attention.scale,
+                                .left = matrix_of(&inputs[0], &part, part.first_row),
+                                .right = matrix_of(&inputs[1], &part, 0),
+                                .result = {scratch, keys, false}};
     scores.right.transposed = !scores.right.transposed;
     if (!tc_multiply(&scores))
         return false;

@@ -1,4 +1,4 @@
-// What every network kernel needs.
+// What the kernels share.
 #ifndef TC_CUDA_KERNELS_COMMON_CUH
 #define TC_CUDA_KERNELS_COMMON_CUH
 
@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "cuda/launch.h"
+
+constexpr uint32_t kWholeWarp = 0xffffffffu;
 
 // A kernel may start while those in front still run. Every thread calls this before it touches the
 // arena and before it returns, which also keeps a kernel from ending before its predecessors.

@@ -176,7 +176,6 @@ __device__ __forceinline__ float fast_exp2(float x) {
 }
 
 constexpr float kLog2E = 1.44269504f;
-constexpr uint32_t kWholeWarp = 0xffffffffu;
 
 __device__ __forceinline__ float fast_sigmoid(float x) {
     return __fdividef(1.0f, 1.0f + fast_exp2(-kLog2E * x));

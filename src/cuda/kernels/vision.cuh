@@ -4,9 +4,8 @@
 
 #include <cuda_runtime.h>
 
+#include "cuda/kernels/common.cuh"
 #include "cuda/vision.h"
-
-constexpr unsigned ALL_LANES = 0xffffffffu;
 
 struct Shape {
     dim3 grid, block;

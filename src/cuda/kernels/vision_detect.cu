@@ -125,10 +125,10 @@ __device__ uint32_t suppressors(const tc_detect_rule &rule, const tc_candidate *
 
 // Greedy NMS among a warp's lanes. Each round settles at least one more lane, and usually all.
 __device__ uint32_t settle_warp(bool alive, uint32_t threats) {
-    uint32_t survivors = __ballot_sync(ALL_LANES, alive), before;
+    uint32_t survivors = __ballot_sync(kWholeWarp, alive), before;
     do {
         before = survivors;
-        survivors = __ballot_sync(ALL_LANES, alive && !(threats & before));
+        survivors = __ballot_sync(kWholeWarp, alive && !(threats & before));
     } while (survivors != before);
     return survivors;
 }
@@ -151,7 +151,7 @@ __device__ void suppress_chunk(const tc_detect_rule &rule, Shared &shared, int c
         __syncthreads();
         if (own > warp && alive)
             alive = !suppressors(rule, &shared.candidates[warp * 32],
-                                 rule.oriented ? ALL_LANES : shared.survivors[warp], mine);
+                                 rule.oriented ? kWholeWarp : shared.survivors[warp], mine);
     }
 }
 
@@ -160,7 +160,7 @@ __device__ void find_survivors(const tc_detect_rule &rule, Shared &shared, int c
                                const tc_candidate &mine) {
     bool alive = threadIdx.x < count;
     if (rule.end_to_end) {
-        const uint32_t all = __ballot_sync(ALL_LANES, alive);
+        const uint32_t all = __ballot_sync(kWholeWarp, alive);
         if (threadIdx.x % 32 == 0)
             shared.survivors[threadIdx.x / 32] = all;
         __syncthreads();

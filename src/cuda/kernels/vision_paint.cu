@@ -17,7 +17,7 @@ struct Painting {
 // What a warp knows about its tile. The taps are those of this lane's column and this lane's row.
 struct Tile {
     int sample;
-    tc_taps column, row;
+    tc_tap_pair column, row;
     int left, width; // of the prototypes under it
     float *coefficients, *patch;
 };
@@ -62,7 +62,7 @@ __device__ void fill_patch(const tc_detect_job &job, bool packed, const Tile &ti
 
 __device__ float blend_across(const Tile &tile, int patch_row) {
     const float *row = tile.patch + patch_row * tile.width - tile.left;
-    return tc_mask_blend(row[tile.column.low], row[tile.column.high], tile.column.weight);
+    return tc_mix(row[tile.column.low], row[tile.column.high], tile.column.weight);
 }
 
 // Rows `first` to `end` of the tile, from a patch that starts at row `top` of the prototypes. The
@@ -70,13 +70,13 @@ __device__ float blend_across(const Tile &tile, int patch_row) {
 __device__ uint32_t paint_band(const Tile &tile, int top, int first, int end) {
     uint32_t word = 0;
     for (int y = first; y < end;) {
-        const int low = __shfl_sync(ALL_LANES, tile.row.low, y);
+        const int low = __shfl_sync(kWholeWarp, tile.row.low, y);
         const float above = blend_across(tile, low - top);
-        const float below = blend_across(tile, __shfl_sync(ALL_LANES, tile.row.high, y) - top);
-        const int stop = min(__popc(__ballot_sync(ALL_LANES, tile.row.low <= low)), end);
+        const float below = blend_across(tile, __shfl_sync(kWholeWarp, tile.row.high, y) - top);
+        const int stop = min(__popc(__ballot_sync(kWholeWarp, tile.row.low <= low)), end);
         for (; y < stop; y++) {
-            const float weight = __shfl_sync(ALL_LANES, tile.row.weight, y);
-            word |= uint32_t{tc_mask_blend(above, below, weight) > 0.0f} << y;
+            const float weight = __shfl_sync(kWholeWarp, tile.row.weight, y);
+            word |= uint32_t{tc_mix(above, below, weight) > 0.0f} << y;
         }
     }
     return word;
@@ -87,15 +87,15 @@ __device__ uint32_t paint_tile(const tc_detect_job &job, const Painting &paintin
     const int lane = threadIdx.x, origin = part[1] / TC_TILE * TC_TILE;
     tile.column = tc_mask_taps(pass, 0, min(part[0] + lane, part[2] - 1));
     tile.row = tc_mask_taps(pass, 1, tc_clamp(origin + lane, part[1], part[3] - 1));
-    tile.left = __shfl_sync(ALL_LANES, tile.column.low, 0);
-    tile.width = __shfl_sync(ALL_LANES, tile.column.high, 31) + 1 - tile.left;
+    tile.left = __shfl_sync(kWholeWarp, tile.column.low, 0);
+    tile.width = __shfl_sync(kWholeWarp, tile.column.high, 31) + 1 - tile.left;
     uint32_t word = 0;
     for (int first = part[1] - origin, end; first < part[3] - origin; first = end) {
-        const int top = __shfl_sync(ALL_LANES, tile.row.low, first);
+        const int top = __shfl_sync(kWholeWarp, tile.row.low, first);
         const bool fits = (tile.row.high + 1 - top) * tile.width <= painting.patch_room;
-        end = min(__popc(__ballot_sync(ALL_LANES, fits)), part[3] - origin);
+        end = min(__popc(__ballot_sync(kWholeWarp, fits)), part[3] - origin);
         fill_patch(job, painting.packed, tile, top,
-                   __shfl_sync(ALL_LANES, tile.row.high, end - 1) + 1 - top);
+                   __shfl_sync(kWholeWarp, tile.row.high, end - 1) + 1 - top);
         word |= paint_band(tile, top, first, end);
     }
     return part[0] + lane < part[2] ? word : 0;
@@ -124,19 +124,17 @@ __global__ void __launch_bounds__(32 * WARPS, BLOCKS_PER_PROCESSOR)
                 tc_anchor_extra(&job.predictions, tile.sample, detection->anchor, i);
         const uint32_t word = paint_tile(job, painting, tile, detection->pass, part);
         words[threadIdx.x] = word;
-        if (__any_sync(ALL_LANES, word) && threadIdx.x == 0)
+        if (__any_sync(kWholeWarp, word) && threadIdx.x == 0)
             detection->present = true;
     }
 }
 
 bool is_packed(const tc_tensor &prototypes) {
     const tc_layout &layout = prototypes.layout;
-    return layout.type == TC_F16 && layout.strides[TC_C] == 1 &&
-           reinterpret_cast<uintptr_t>(prototypes.data) % 16 == 0 &&
-           (layout.dims[TC_C] | layout.strides[TC_X] | layout.strides[TC_Y] |
-            prototypes.sample_stride) %
-                   8 ==
-               0;
+    const int64_t sizes =
+        layout.dims[TC_C] | layout.strides[TC_X] | layout.strides[TC_Y] | prototypes.sample_stride;
+    return layout.type == TC_F16 && layout.strides[TC_C] == 1 && sizes % 8 == 0 &&
+           reinterpret_cast<uintptr_t>(prototypes.data) % 16 == 0;
 }
 
 } // namespace

@@ -63,14 +63,14 @@ __device__ void begin_batch(const tc_detect_job &job) {
 __device__ tc_best_class scan_together(const tc_detect_job &job, int level, int cell, bool wanted) {
     const int width = job.predictions.levels[level].width;
     tc_best_class mine = {0, 0, true};
-    for (unsigned waiting = __ballot_sync(ALL_LANES, wanted); waiting;) {
-        const int chosen = __shfl_sync(ALL_LANES, cell, __ffs(waiting) - 1);
+    for (unsigned waiting = __ballot_sync(kWholeWarp, wanted); waiting;) {
+        const int chosen = __shfl_sync(kWholeWarp, cell, __ffs(waiting) - 1);
         const tc_cell place = {level, chosen % width, chosen / width};
         const tc_best_class best = tc_best_of_lanes(
             tc_scan_cell(&job.predictions, blockIdx.y, place, threadIdx.x % 32, 32), 32);
         if (cell == chosen)
             mine = best;
-        waiting &= ~__ballot_sync(ALL_LANES, cell == chosen);
+        waiting &= ~__ballot_sync(kWholeWarp, cell == chosen);
     }
     return mine;
 }
@@ -110,7 +110,7 @@ __global__ void __launch_bounds__(THREADS) select_in_head(const __grid_constant_
         const int count = job.predictions.head.class_count - group[i] * GROUP;
         standing |= (cell[i] < cells && stands_out(bits[i], count, scan.floor, Logit())) << i;
     }
-    if (!__any_sync(ALL_LANES, standing))
+    if (!__any_sync(kWholeWarp, standing))
         return;
 #pragma unroll 1
     for (int i = 0; i < LOADS; i++) {

@@ -159,7 +159,7 @@ Output output_from(const tc_tensor *tensor, int32_t first_sample) {
 }
 
 tiercel_status warp(tc_device *device, tc_queue *queue, const tc_warp_job *jobs, int32_t count,
-                    tc_filter filter, const tc_tensor *tensor, tiercel_error *error) {
+                    tc_warp_filter filter, const tc_tensor *tensor, tiercel_error *error) {
     constexpr int32_t MAX_GRID_DEPTH = 65535;
     TC_TRY(tc_cuda_enter(device, error));
     const bool linear = filter == TC_FILTER_LINEAR;
