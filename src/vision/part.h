@@ -47,7 +47,7 @@ typedef struct tc_part {
 
 void tc_part_free(tc_part *part);
 
-/* The passes that the second makes room for. It need not be called, but spares the first round. */
+/* How many passes there is room for, and allocating that room ahead of the first round. */
 size_t tc_part_room(const tc_part *part);
 tiercel_status tc_part_make_room(tc_part *part, tiercel_error *error);
 
