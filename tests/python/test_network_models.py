@@ -76,6 +76,24 @@ def test_plan_is_small_and_has_no_copies(name, head, arena_bytes, monkeypatch):
 
 
 @needs_data
+@pytest.mark.parametrize("head", ["dense", "demand"])
+def test_yolo26_spares_only_the_maps_that_its_accuracy_was_measured_with(head, monkeypatch):
+    def stored_shapes():
+        plan = networks.plan(places.shared_model("yolo26n"), head=head, precision="fp16")
+        convs = [line for line in plan.lines if line[:2] == ["step", "conv"]]
+        return [(line[-1].removeprefix("/model."), line[line.index("->") + 1]) for line in convs]
+
+    paired = stored_shapes()
+    monkeypatch.setenv("TIERCEL_UNPAIRED", "1")
+    single = {name for name, _ in set(paired) & set(stored_shapes())}
+    before_head = {name.removesuffix("/conv/Conv") for name in single if not name.startswith("23/")}
+    first_stage = {"2/cv1", "2/m.0/cv1", "2/m.0/cv2", "2/cv2"}
+    assert before_head == first_stage | {"4/cv2", "6/cv2", "9/cv1"}  # the last is pooled
+    class_maps = [sum(f"/one2one_cv3.{level}/" in name for name in single) for level in range(3)]
+    assert class_maps == [4, 1, 1]  # the logits, and on the finest level all but the first
+
+
+@needs_data
 @pytest.mark.parametrize(
     ("name", "dims"),
     [("yolov5n-fp16", "1x15120x85"), ("yolox_nano", "1x5040x85")],
