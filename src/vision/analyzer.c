@@ -104,7 +104,7 @@ void tc_analyzer_close(tc_analyzer *analyzer) {
     for (int32_t i = 0; i < analyzer->runner_count; i++)
         tc_runner_close(&analyzer->runners[i]);
     tc_crops_free(&analyzer->crops);
-    tc_reader_free(&analyzer->reader);
+    tc_findings_reader_free(&analyzer->reader);
     pthread_mutex_destroy(&analyzer->frame_lock);
     pthread_mutex_destroy(&analyzer->crop_lock);
     tc_free(analyzer->rounds);

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 
-void tc_reader_free(tc_findings_reader *reader) {
+void tc_findings_reader_free(tc_findings_reader *reader) {
     tc_free(reader->ranked);
     tc_free(reader->objects);
 }

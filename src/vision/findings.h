@@ -17,7 +17,7 @@ typedef struct tc_findings_reader {
     size_t ranked_capacity, object_capacity;
 } tc_findings_reader;
 
-void tc_reader_free(tc_findings_reader *reader);
+void tc_findings_reader_free(tc_findings_reader *reader);
 
 /* A failure goes into the findings' own error. */
 void tc_read_findings(tc_findings_reader *reader, const tc_round *round, int32_t subject,

@@ -216,15 +216,19 @@ tiercel_status tc_runner_open(tc_runner *runner, tc_device *device,
     return tc_runner_classifies(runner) ? TIERCEL_OK : prepare_detector(runner, options, error);
 }
 
+static tc_network_lane *first_empty_lane(tc_runner *runner) {
+    for (int32_t i = 0; i < runner->lane_count; i++)
+        if (!runner->lanes[i].network)
+            return &runner->lanes[i];
+    return NULL;
+}
+
 tiercel_status tc_runner_load(tc_runner *runner, tiercel_error *error) {
-    for (int32_t i = 0; !runner->use.model->adapts && i < runner->lane_count;) {
-        if (runner->lanes[i].network) {
-            i++;
-            continue;
-        }
-        TC_TRY(fill_lane(runner, &runner->lanes[i], 0, error));
-        i = 0; /* that may have emptied the others */
-    }
+    if (runner->use.model->adapts)
+        return TIERCEL_OK;
+    /* Filling a lane may empty the others. */
+    for (tc_network_lane *lane = first_empty_lane(runner); lane; lane = first_empty_lane(runner))
+        TC_TRY(fill_lane(runner, lane, 0, error));
     return TIERCEL_OK;
 }
 
