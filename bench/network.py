@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -98,11 +99,8 @@ class Race:
 
     def time_unpaired(self, row: Row) -> Figures:
         """In the peer's plain FP16, which is outside the tolerances for a one-to-one head."""
-        os.environ["TIERCEL_UNPAIRED"] = "1"
-        try:
+        with mock.patch.dict(os.environ, TIERCEL_UNPAIRED="1"):
             return self.time_ours(row)
-        finally:
-            del os.environ["TIERCEL_UNPAIRED"]
 
     def time_photos(self) -> Figures:
         side = self.bench.arguments.size
