@@ -1,5 +1,5 @@
 // The usual depthwise convolution of pairs: 3x3, with a stride of 1. Adding each pair up first
-// halves the work, which the ordinary cores then do faster than memory delivers it.
+// halves the work.
 //
 // A thread walks down a column with four values, and adds each input row to three rows of sums.
 #include "cuda/kernels/step.cuh"
