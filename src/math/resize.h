@@ -81,6 +81,18 @@ TC_INLINE uint32_t tc_linear_pixel(const tc_sampler *sampler, tc_sampler_kind ki
     return tc_pack_rgb(blend);
 }
 
+/* The same from two source pixels, for a column that does not blend. */
+TC_INLINE uint32_t tc_pixel_between_rows(const tc_sampler *sampler, tc_sampler_kind kind,
+                                         const tc_offsets *column, const tc_tap *row) {
+    const tc_tap whole = {*column, *column, TC_TAP_ONE, 0, 1};
+    const tc_rgb a = tc_read_pixel(sampler, kind, column, &row->first);
+    const tc_rgb c = tc_read_pixel(sampler, kind, column, &row->second);
+    const tc_rgb blend = {tc_blend(&whole, row, a.r, 0, c.r, 0),
+                          tc_blend(&whole, row, a.g, 0, c.g, 0),
+                          tc_blend(&whole, row, a.b, 0, c.b, 0)};
+    return tc_pack_rgb(blend);
+}
+
 #define TC_WINDOW_BITS 22
 #define TC_WINDOW_KEPT 33 /* weights; enough for shrinking 16 times */
 

@@ -19,11 +19,12 @@ __device__ __forceinline__ tc_rect area_of_block() {
 }
 
 // A thread keeps its column's tap in registers. With no branch between them, its loads overlap.
-template <tc_sampler_kind kKind, bool kBlends>
+// Each result blends kSources pixels.
+template <tc_sampler_kind kKind, int kSources>
 __device__ __forceinline__ void resize_column(Tile &tile, const tc_sampler &sampler,
                                               const tc_tap &column, const tc_tap *rows,
                                               uint32_t fill) {
-    constexpr int kTogether = kBlends ? 2 : 8;
+    constexpr int kTogether = 8 / kSources;
 #pragma unroll 1
     for (int first = threadIdx.x / kTileWidth; first < kTileHeight; first += kTogether * kRowStep) {
         uint32_t pixels[kTogether];
@@ -31,8 +32,10 @@ __device__ __forceinline__ void resize_column(Tile &tile, const tc_sampler &samp
         for (int i = 0; i < kTogether; i++) {
             const tc_tap &row = rows[first + i * kRowStep];
             const uint32_t covered = 0u - (column.covered & row.covered);
-            pixels[i] = (tc_linear_pixel(&sampler, kKind, kBlends, &column, &row) & covered) |
-                        (fill & ~covered);
+            const uint32_t pixel =
+                kSources == 2 ? tc_pixel_between_rows(&sampler, kKind, &column.first, &row)
+                              : tc_linear_pixel(&sampler, kKind, kSources > 1, &column, &row);
+            pixels[i] = (pixel & covered) | (fill & ~covered);
         }
 #pragma unroll
         for (int i = 0; i < kTogether; i++)
@@ -53,15 +56,16 @@ __device__ __forceinline__ void sample_tile(Tile &tile, tc_tap *rows, const tc_s
     }
     const tc_stretch across = tc_warp_across(&job.warp), down = tc_warp_down(&job.warp);
     const tc_tap column = tc_linear_tap(&sampler.x, &across, area.x + x, true);
-    bool blends = tc_tap_blends(&column);
-    if (threadIdx.x < kTileHeight) {
+    if (threadIdx.x < kTileHeight)
         rows[threadIdx.x] = tc_linear_tap(&sampler.y, &down, area.y + threadIdx.x, false);
-        blends |= tc_tap_blends(&rows[threadIdx.x]);
-    }
-    if (__syncthreads_or(blends))
-        resize_column<kKind, true>(tile, sampler, column, rows, fill);
+    const bool rows_blend =
+        __syncthreads_or(threadIdx.x < kTileHeight && tc_tap_blends(&rows[threadIdx.x]));
+    if (__any_sync(~0u, tc_tap_blends(&column)))
+        resize_column<kKind, 4>(tile, sampler, column, rows, fill);
+    else if (rows_blend)
+        resize_column<kKind, 2>(tile, sampler, column, rows, fill);
     else
-        resize_column<kKind, false>(tile, sampler, column, rows, fill);
+        resize_column<kKind, 1>(tile, sampler, column, rows, fill);
 }
 
 template <tc_dtype kType>
