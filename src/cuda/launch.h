@@ -52,8 +52,9 @@ bool tc_describe_map(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_dense(const tc_bound_step *bound, tc_launch *launch);
 bool tc_describe_lines(const tc_bound_step *bound, tc_launch *launch);
 
-/* Best rows, together with the decode steps whose sole reader it is, among a plan's `steps`. */
-bool tc_describe_head_rows(const tc_bound_step *steps, int32_t index, tc_launch *launch);
+/* Best rows, and anew the decode steps whose sole reader it is. Both arrays are the whole plan's.
+ */
+bool tc_describe_head_rows(const tc_bound_step *steps, int32_t index, tc_launch *launches);
 size_t tc_head_rows_scratch_bytes(const tc_step *step);
 
 /* The fastest of those for single steps that takes this one, or a plain kernel: it takes every

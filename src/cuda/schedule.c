@@ -43,11 +43,8 @@ static tiercel_status describe_all(tc_schedule *schedule, const tc_binding *bind
             packed += tc_align(tc_packed_bytes(job.tiling), 256);
             TC_TRY(tc_pack_weights(&job, tc_cuda_stream(queue), error));
             TC_TRY(tc_describe_conv(&job, &schedule->launches[i], error));
-        } else if (tc_describe_head_rows(draft->steps, i, &schedule->launches[i])) {
-            for (int32_t level = 0; level < i; level++)
-                if (plan->steps[level].sole_reader == i)
-                    schedule->launches[level].kernel = NULL;
-        } else if (!choice->absorbed) {
+        } else if (!choice->absorbed &&
+                   !tc_describe_head_rows(draft->steps, i, schedule->launches)) {
             tc_describe_step(&draft->steps[i], &schedule->launches[i]);
         }
     }

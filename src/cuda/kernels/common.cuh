@@ -49,6 +49,20 @@ __device__ __forceinline__ uint32_t pack_pair(float value) {
     return pack_halves(value, value - __half2float(__float2half_rn(value)));
 }
 
+__device__ __forceinline__ uint4 pack_pairs(float a, float b, float c, float d) {
+    return {pack_pair(a), pack_pair(b), pack_pair(c), pack_pair(d)};
+}
+
+// Over this lane and those before it. Every thread of the warp takes part.
+__device__ __forceinline__ uint32_t inclusive_sum(uint32_t value) {
+#pragma unroll
+    for (uint32_t distance = 1; distance < 32; distance *= 2) {
+        const uint32_t lower = __shfl_up_sync(kWholeWarp, value, distance);
+        value += threadIdx.x % 32 >= distance ? lower : 0;
+    }
+    return value;
+}
+
 template <typename Argument>
 inline void describe(tc_launch *launch, const char *name, void (*kernel)(Argument),
                      const Argument &argument, dim3 grid, int threads, size_t shared_bytes = 0) {

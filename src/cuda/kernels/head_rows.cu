@@ -1,43 +1,53 @@
 // The best rows of an end-to-end head, straight from its FP16 logits: only they are decoded.
 //
-// The best k candidates lie in the best k anchors. Many blocks find each anchor's best logit in one
-// pass over memory, and the last of them to end chooses anchors, and then candidates among those.
+// The best k candidates lie in the best k anchors. In place of each level's decoding, a kernel
+// finds each anchor's best logit, so the large levels are done under the rest of the network. Then
+// a block for each sample chooses anchors, and candidates among those.
 #include "cuda/kernels/shortlist.cuh"
 #include "math/plain.h"
 
 namespace {
 
 constexpr int kThreads = 512; // also the most that can be kept
-constexpr int kLanes = 2;     // read an anchor, so that each load takes whole sectors
+constexpr int kKeyThreads = 256;
+constexpr int kLanes = 2; // read an anchor, so that each load takes whole sectors
 
 struct Level {
     tc_tensor logits[TC_STEP_VIEWS]; // as the decode step's inputs
     tc_decode decode;
     Divisor width;
-    int32_t first_anchor;
+    int32_t first_anchor, anchors;
 };
 
-struct HeadRows {
+// What all of a head's kernels share.
+struct Head {
+    Key *anchor_keys; // [sample][anchors]
+    const int32_t *live;
+    int32_t anchors;
+    Divisor classes;
+
+    __device__ Key *own_keys() const {
+        return anchor_keys + size_t{blockIdx.z} * anchors;
+    }
+};
+
+struct LevelKeys : Head {
+    Level level;
+};
+
+struct HeadRows : Head {
     Level levels[TC_MAX_LEVELS]; // by rising anchors
     tc_tensor output;
-    int32_t level_count, anchors;
-    Divisor classes;
-    Key *scratch;
-    const int32_t *live;
 };
-
-// A sample's scratch is a count of ended blocks, and the anchors' keys.
-__host__ __device__ size_t scratch_keys(int anchors) {
-    return 2 + static_cast<size_t>(tc_round_up(anchors, 2));
-}
 
 struct Anchor {
     const Level *level;
     int y, x, first_candidate;
 
-    __device__ Anchor(const HeadRows &job, int anchor)
-        : level(job.levels), first_candidate(anchor * job.classes.value) {
-        while (level + 1 < job.levels + job.level_count && anchor >= level[1].first_anchor)
+    // `from` is the anchor's level, or an earlier one of an array.
+    __device__ Anchor(const Head &head, const Level *from, int anchor)
+        : level(from), first_candidate(anchor * head.classes.value) {
+        while (anchor >= level->first_anchor + level->anchors)
             level++;
         uint32_t cell = anchor - level->first_anchor;
         x = level->width.take(cell);
@@ -73,17 +83,27 @@ struct Anchor {
     }
 };
 
+__global__ void __launch_bounds__(kKeyThreads) level_keys(const __grid_constant__ LevelKeys job) {
+    const Level &level = job.level;
+    const int cell = (blockIdx.x * kKeyThreads + threadIdx.x) / kLanes;
+    const Anchor anchor(job, &level, level.first_anchor + min(cell, level.anchors - 1));
+    if (!begin_sample(job.live))
+        return;
+    const Key key = anchor.key();
+    if (cell < level.anchors && threadIdx.x % kLanes == 0)
+        job.own_keys()[level.first_anchor + cell] = key;
+}
+
 // With `only_best`, a thread offers the best of every few, which gives a floor in one pass.
-__device__ __forceinline__ void offer_anchors(const HeadRows &job, const Key *anchor_keys,
-                                              Shortlist<kThreads> &list, Key floor,
-                                              bool only_best) {
+__device__ __forceinline__ void offer_anchors(const HeadRows &job, Shortlist<kThreads> &list,
+                                              Key floor, bool only_best) {
     constexpr int kAtOnce = 6;
     for (int done = 0; done < job.anchors; done += kAtOnce * kThreads) {
         Key keys[kAtOnce], best[1] = {};
 #pragma unroll
         for (int i = 0; i < kAtOnce; i++) {
             const int anchor = done + i * kThreads + threadIdx.x;
-            keys[i] = anchor < job.anchors ? __ldcg(anchor_keys + anchor) : 0; // other blocks' work
+            keys[i] = anchor < job.anchors ? job.own_keys()[anchor] : 0;
             best[0] = max(best[0], keys[i]);
         }
         only_best ? list.append(best, floor) : list.append(keys, floor);
@@ -114,7 +134,7 @@ __device__ __forceinline__ void offer_classes(const HeadRows &job, const Anchor 
 
 __device__ void write_row(const HeadRows &job, int rank, uint32_t candidate) {
     const int label = job.classes.take(candidate);
-    const Anchor anchor(job, candidate);
+    const Anchor anchor(job, job.levels, candidate);
     const tc_decode &decode = anchor.level->decode;
     float fields[6];
     tc_decode_cell(&decode, anchor.level->logits, blockIdx.z, anchor.y, anchor.x, fields);
@@ -129,31 +149,20 @@ __device__ void write_row(const HeadRows &job, int rank, uint32_t candidate) {
                                anchor.y, decode.stride));
 }
 
-__global__ void __launch_bounds__(kThreads, 2) head_rows(const __grid_constant__ HeadRows job) {
+__global__ void __launch_bounds__(kThreads, 1) head_rows(const __grid_constant__ HeadRows job) {
     __shared__ Shortlist<kThreads> list;
     list.initialise();
     if (!begin_sample(job.live))
         return;
-    Key *const scratch = job.scratch + blockIdx.z * scratch_keys(job.anchors);
-    for (int first = blockIdx.x * kThreads; first < kLanes * job.anchors;
-         first += gridDim.x * kThreads) {
-        const int own = (first + threadIdx.x) / kLanes;
-        const Key key = Anchor(job, min(own, job.anchors - 1)).key();
-        if (own < job.anchors && threadIdx.x % kLanes == 0)
-            scratch[2 + own] = key;
-    }
-    __syncthreads();
-    if (!is_last_block(scratch))
-        return;
-
     const int kept = job.output.layout.dims[0];
     Key floor = 1;
 #pragma unroll 1
     for (int pass = job.anchors > list.kCapacity ? 0 : 1; pass < 2; pass++)
-        list.fill(kept, floor, [&] { offer_anchors(job, scratch + 2, list, floor, pass == 0); });
+        list.fill(kept, floor, [&] { offer_anchors(job, list, floor, pass == 0); });
     const bool chosen = static_cast<int>(threadIdx.x) < list.count;
-    const Anchor anchor(job, chosen ? job.classes.quotient(tc_key_candidate(list.keys[threadIdx.x]))
-                                    : 0);
+    const Anchor anchor(job, job.levels,
+                        chosen ? job.classes.quotient(tc_key_candidate(list.keys[threadIdx.x]))
+                               : 0);
     list.fill(kept, floor, [&] { offer_classes(job, anchor, chosen, list, floor); });
     list.sort();
     if (static_cast<int>(threadIdx.x) < kept)
@@ -174,51 +183,58 @@ const tc_bound_step *find_level(const tc_bound_step *steps, int32_t reader, int3
     return nullptr;
 }
 
-bool add_level(HeadRows &job, const tc_bound_step *bound) {
-    if (!bound || job.level_count == TC_MAX_LEVELS ||
-        bound->step->as.decode.rule.class_count != static_cast<int32_t>(job.classes.value))
+bool can_read(const tc_bound_step *level, int32_t classes) {
+    if (!level || level->step->as.decode.rule.class_count != classes)
         return false;
-    for (const tc_tensor &input : bound->inputs)
+    for (const tc_tensor &input : level->inputs)
         if (input.data && (input.layout.type != TC_F16 || !has_aligned_lines(input, kChunk)))
             return false;
-    job.levels[job.level_count++] = {{bound->inputs[0], bound->inputs[1], bound->inputs[2]},
-                                     bound->step->as.decode,
-                                     Divisor(bound->inputs[0].layout.dims[TC_X]),
-                                     job.anchors};
-    job.anchors += bound->outputs[0].layout.dims[0];
     return true;
+}
+
+Level level_of(const tc_bound_step *bound, int32_t first_anchor) {
+    return {{bound->inputs[0], bound->inputs[1], bound->inputs[2]},
+            bound->step->as.decode,
+            Divisor(bound->inputs[0].layout.dims[TC_X]),
+            first_anchor,
+            bound->outputs[0].layout.dims[0]};
 }
 
 } // namespace
 
 size_t tc_head_rows_scratch_bytes(const tc_step *step) {
     return step->kind == TC_STEP_BEST_ROWS
-               ? sizeof(Key) * scratch_keys(step->inputs[0].layout.dims[0])
+               ? tc_align(sizeof(Key) * step->inputs[0].layout.dims[0], 16)
                : 0;
 }
 
-bool tc_describe_head_rows(const tc_bound_step *steps, int32_t index, tc_launch *launch) {
+bool tc_describe_head_rows(const tc_bound_step *steps, int32_t index, tc_launch *launches) {
     const tc_bound_step *bound = &steps[index];
     if (bound->step->kind != TC_STEP_BEST_ROWS)
         return false;
     const int32_t anchors = bound->inputs[0].layout.dims[0],
-                  kept = bound->outputs[0].layout.dims[0];
-    const int64_t candidates = int64_t{anchors} * bound->step->as.best_rows_class_count;
+                  kept = bound->outputs[0].layout.dims[0],
+                  classes = bound->step->as.best_rows_class_count;
+    const int64_t candidates = int64_t{anchors} * classes;
     if (!bound->scratch || candidates > 1 << 30 || kept < 1 || kept > kThreads || kept > candidates)
         return false;
-    HeadRows job = {};
-    job.output = bound->outputs[0];
-    job.classes = Divisor(bound->step->as.best_rows_class_count);
-    job.scratch = static_cast<Key *>(bound->scratch);
-    job.live = bound->live;
-    while (job.anchors < anchors)
-        if (!add_level(job, find_level(steps, index, job.anchors)))
+    const Head head = {static_cast<Key *>(bound->scratch), bound->live, anchors, Divisor(classes)};
+    HeadRows job = {head, {}, bound->outputs[0]};
+    const tc_bound_step *found[TC_MAX_LEVELS];
+    int32_t count = 0, first = 0;
+    for (; first < anchors && count < TC_MAX_LEVELS; first += job.levels[count++].anchors) {
+        found[count] = find_level(steps, index, first);
+        if (!can_read(found[count], classes))
             return false;
-    if (job.anchors != anchors)
+        job.levels[count] = level_of(found[count], first);
+    }
+    if (first != anchors)
         return false;
-    const int resident = resident_blocks(bound->device, head_rows, kThreads, 0);
-    const int blocks =
-        tc_min(tc_ceil_div(kLanes * anchors, kThreads), tc_max(resident / bound->batch, 1));
-    describe(launch, "head rows", head_rows, job, dim3(blocks, 1, bound->batch), kThreads);
+    for (int32_t i = 0; i < count; i++)
+        describe(&launches[found[i] - steps], "anchor keys", level_keys,
+                 LevelKeys{head, job.levels[i]},
+                 dim3(blocks_for(kLanes * job.levels[i].anchors, kKeyThreads), 1, bound->batch),
+                 kKeyThreads);
+    describe(&launches[index], "head rows", head_rows, job, dim3(1, 1, bound->batch), kThreads);
     return true;
 }

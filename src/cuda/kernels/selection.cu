@@ -247,6 +247,17 @@ __device__ __forceinline__ void write_float_rows(const Selection &job, const Key
     }
 }
 
+// Of those along x, after a barrier. Their count wraps to zero, ready for the next launch.
+__device__ __forceinline__ bool is_last_block(Key *count) {
+    uint32_t ended = UINT32_MAX;
+    if (threadIdx.x == 0)
+        asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                     : "=r"(ended)
+                     : "l"(count), "r"(gridDim.x - 1)
+                     : "memory");
+    return __syncthreads_or(ended == gridDim.x - 1);
+}
+
 template <int kThreads>
 __global__ void __launch_bounds__(kThreads, kManyThreads / kThreads)
     select_best(const __grid_constant__ Selection job) {

@@ -12,26 +12,6 @@ __device__ __forceinline__ uint32_t order_of(float value) {
     return tidy ^ (tidy >> 31 | 0x80000000u);
 }
 
-// Of those along x, after a barrier. Their count wraps to zero, ready for the next launch.
-__device__ __forceinline__ bool is_last_block(Key *count) {
-    uint32_t ended = UINT32_MAX;
-    if (threadIdx.x == 0)
-        asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
-                     : "=r"(ended)
-                     : "l"(count), "r"(gridDim.x - 1)
-                     : "memory");
-    return __syncthreads_or(ended == gridDim.x - 1);
-}
-
-__device__ __forceinline__ int inclusive_sum(int value) {
-#pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        const int lower = __shfl_up_sync(kWholeWarp, value, distance);
-        value += static_cast<int>(threadIdx.x % 32) >= distance ? lower : 0;
-    }
-    return value;
-}
-
 // Every thread of the warp takes part.
 __device__ __forceinline__ void set_bits(uint32_t *shared, uint32_t bits) {
 #if __CUDA_ARCH__ >= 800
