@@ -201,8 +201,7 @@ static bool can_chain(const tc_bound_step *first, const tc_bound_step *reader) {
     /* Past the last channel an added tensor may hold NaN, which a zero weight would not remove. */
     const bool adds = first->inputs[1].data || first->inputs[2].data;
     const tc_pairing pairing = first->step->as.conv.pairing;
-    if (pairing == TC_UNPAIRED ? reader->step->as.conv.pairing != TC_UNPAIRED
-                               : pairing != TC_PAIR_FROM_ONE_FILTER || adds)
+    if (pairing == TC_PAIR_FROM_ONE_FILTER ? adds : reader->step->as.conv.pairing != TC_UNPAIRED)
         return false;
     return !(adds && first->outputs[0].layout.dims[TC_C] % 8 != 0) && is_pointwise(reader->step) &&
            reader->step->as.conv.groups == 1 && !reader->inputs[1].data && !reader->inputs[2].data;

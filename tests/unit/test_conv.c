@@ -268,22 +268,35 @@ static void build_paired_chain(step_case *test, int32_t index) {
         test->tolerance = 1e-4;
 }
 
+static tc_step *add_paired_depthwise(step_case *test, int32_t pairs, bool residual) {
+    const conv_shape shape = {2 * pairs, 3, case_pick(test, 1, 1, 2), 2 * pairs};
+    tc_step *step = add_conv(test, input_for(test, 2 * pairs, shape), shape);
+    const int32_t *dims = step->outputs[0].layout.dims;
+    step->as.conv.pairing = TC_PAIR_FROM_TWO_FILTERS;
+    for (int32_t i = 0; i < 2 * pairs; i += 2) {
+        memcpy((float *)step->as.conv.weights + (i + 1) * 9, step->as.conv.weights + i * 9,
+               9 * sizeof(float));
+        ((float *)step->as.conv.bias)[i + 1] = 0;
+    }
+    if (residual)
+        step->inputs[2] = case_image(test, dims[0], dims[1], dims[2]);
+    return step;
+}
+
+/* How the finest class branch of a one-to-one head begins. */
+static void build_paired_separable(step_case *test, int32_t index) {
+    tc_step *head = add_paired_depthwise(test, index % 4 == 3 ? 32 : 64, index % 3 == 2);
+    head->sole_reader = 1;
+    weigh_pairs_alike(
+        add_conv(test, head->outputs[0], (conv_shape){case_pick(test, 20, 64, 80), 1, 1, 1}));
+}
+
 /* The tolerance is a fifth of FP16's own rounding. */
 static void build_paired(step_case *test, int32_t index) {
     const int32_t pairs = case_pick(test, 8, 16, 24, 32, 48, 64, 80, 128, 256);
     test->tolerance = 1e-4;
     if (index % 4 == 3) {
-        const conv_shape shape = {2 * pairs, 3, case_pick(test, 1, 1, 2), 2 * pairs};
-        tc_step *step = add_conv(test, input_for(test, 2 * pairs, shape), shape);
-        const int32_t *dims = step->outputs[0].layout.dims;
-        step->as.conv.pairing = TC_PAIR_FROM_TWO_FILTERS;
-        for (int32_t i = 0; i < 2 * pairs; i += 2) {
-            memcpy((float *)step->as.conv.weights + (i + 1) * 9, step->as.conv.weights + i * 9,
-                   9 * sizeof(float));
-            ((float *)step->as.conv.bias)[i + 1] = 0;
-        }
-        if (index % 8 == 7)
-            step->inputs[2] = case_image(test, dims[0], dims[1], dims[2]);
+        add_paired_depthwise(test, pairs, index % 8 == 7);
         return;
     }
     const conv_shape shape = {2 * pairs, index % 2 ? 1 : 3, index % 4 == 2 ? 2 : 1, 1};
@@ -372,6 +385,10 @@ static void paired_chain(void **state) {
     run_cases(state, TC_F16, 24, build_paired_chain);
 }
 
+static void paired_separable(void **state) {
+    run_cases(state, TC_F16, 8, build_paired_separable);
+}
+
 static void demand(void **state) {
     run_both(state, 32, build_demand);
 }
@@ -384,9 +401,10 @@ static void large(void **state) {
 
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
-        ON_ALL(common),     ON_ALL(unusual),       ON_ALL(upsampled), ON_ALL(stem),
-        ON_BOTH(depthwise), ON_ALL(pair),          ON_BOTH(opening),  ON_ALL(demand),
-        ON_ALL(paired),     ON_BOTH(paired_chain), ON_CUDA(large),    ON_CUDA_PORTABLE(large),
+        ON_ALL(common),          ON_ALL(unusual),       ON_ALL(upsampled),         ON_ALL(stem),
+        ON_BOTH(depthwise),      ON_ALL(pair),          ON_BOTH(opening),          ON_ALL(demand),
+        ON_ALL(paired),          ON_BOTH(paired_chain), ON_BOTH(paired_separable), ON_CUDA(large),
+        ON_CUDA_PORTABLE(large),
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);

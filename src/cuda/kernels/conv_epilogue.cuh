@@ -193,6 +193,14 @@ template <int WIDTH> struct epilogue {
         }
     }
 
+    template <tc_pairing PAIRING, bool ADDS = true>
+    __device__ void finish_as(float *sums, const conv_rule &conv) {
+        if (PAIRING == TC_PAIR_FROM_TWO_FILTERS)
+            finish_filter_pairs(sums, conv);
+        else
+            finish<ADDS>(sums, conv);
+    }
+
     // Calls `visit` for every four neighbouring channels, which as pairs fill 16 bytes. Their sums
     // are those at 0, 1, 4 and 5 from first_sum(k).
     template <typename Visit>
@@ -208,10 +216,14 @@ template <int WIDTH> struct epilogue {
         return k / 2 * 8 + k % 2 * 2;
     }
 
+    static __device__ uint4 load_added(const tile_walk &tiles, place at, int unit, bool valid) {
+        return valid ? tiles.added.data[at.added + unit] : uint4{};
+    }
+
     __device__ void prefetch_pairs(const tile_walk &tiles, const conv_rule &conv,
                                    const pixel_pair &pixels) {
         with_fours(conv, pixels, [&](int k, place at, int unit, bool valid) {
-            added_pairs[k] = valid ? tiles.added.data[at.added + unit] : uint4{};
+            added_pairs[k] = load_added(tiles, at, unit, valid);
         });
     }
 
@@ -223,9 +235,7 @@ template <int WIDTH> struct epilogue {
             sum = fmaf(halves.x + halves.y, gain, sum);
         };
         with_fours(conv, pixels, [&](int k, place at, int unit, bool valid) {
-            const uint4 four = FETCHED ? added_pairs[k]
-                               : valid ? tiles.added.data[at.added + unit]
-                                       : uint4{};
+            const uint4 four = FETCHED ? added_pairs[k] : load_added(tiles, at, unit, valid);
             float *own = sums + first_sum(k);
             add(own[0], four.x), add(own[1], four.y), add(own[4], four.z), add(own[5], four.w);
         });
@@ -243,8 +253,7 @@ template <int WIDTH> struct epilogue {
         with_fours(conv, pixels, [&](int k, place at, int unit, bool valid) {
             const float *own = sums + first_sum(k);
             if (valid)
-                tiles.output.data[at.output + unit] = {pack_pair(own[0]), pack_pair(own[1]),
-                                                       pack_pair(own[4]), pack_pair(own[5])};
+                tiles.output.data[at.output + unit] = pack_pairs(own[0], own[1], own[4], own[5]);
         });
     }
 
@@ -293,10 +302,7 @@ template <int WIDTH> struct epilogue {
                                      const pixel_pair &pixels) {
         if (PAIRING == TC_PAIR_FROM_ONE_FILTER)
             return store_pairs<ADDS>(sums, tiles, conv, pixels);
-        if (PAIRING == TC_PAIR_FROM_TWO_FILTERS)
-            finish_filter_pairs(sums, conv);
-        else
-            finish<ADDS>(sums, conv);
+        finish_as<PAIRING, ADDS>(sums, conv);
         store(tiles, conv, pixels);
     }
 };

@@ -72,8 +72,7 @@ template <int WIDTH, int TERMS> struct chained_operand {
     __device__ explicit chained_operand(const float *sums) {
 #pragma unroll
         for (int k = 0; k < STEPS; k++, sums += 4)
-            steps[k] = {pack_pair(sums[0]), pack_pair(sums[2]), pack_pair(sums[1]),
-                        pack_pair(sums[3])};
+            steps[k] = pack_pairs(sums[0], sums[2], sums[1], sums[3]);
     }
 };
 
@@ -305,7 +304,7 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
             run_chained(arguments, chained_operand<WIDTH, 2>(sums), quarter, pixels,
                         shared + arguments.shared.chained);
         } else if constexpr (CHAINED) {
-            result.finish(sums, conv);
+            result.template finish_as<PAIRING>(sums, conv);
             run_chained(arguments, chained_operand<WIDTH, 1>(result.halves), quarter, pixels,
                         shared + arguments.shared.chained);
         } else if constexpr (EARLY_PAIRS) {
@@ -378,6 +377,8 @@ auto kernel_for(const tc_conv_job *job) {
     const int width = tiling->packing.width;
     const bool chained = job->chained != nullptr;
     const tc_pairing pairing = job->bound->step->as.conv.pairing;
+    if (pairing == TC_PAIR_FROM_TWO_FILTERS && chained)
+        return halo_conv<TC_CHAINED_FILTER_PAIRS, true, feed::DIAGONAL, TC_PAIR_FROM_TWO_FILTERS>;
     if (pairing == TC_PAIR_FROM_TWO_FILTERS)
         return paired_kernel_for<feed::DIAGONAL, 16, 32, 64>(width, chained);
     if (pairing == TC_PAIR_FROM_ONE_FILTER && tiling->stem.slices)

@@ -271,6 +271,8 @@ static bool suits_width(const tc_conv_shape *shape, int32_t width) {
     /* Rare layers get fewer kernels, which keeps the build short. */
     if ((shape->depthwise || shape->paired) && (width == 48 || width == 96))
         return false;
+    if (shape->depthwise && shape->paired && shape->chained_outputs)
+        return width == shape->outputs && width == TC_CHAINED_FILTER_PAIRS;
     if (shape->depthwise && (shape->outputs % width != 0 || (shape->paired && width > 64)))
         return false;
     if (shape->chained_outputs && shape->paired)
@@ -280,8 +282,9 @@ static bool suits_width(const tc_conv_shape *shape, int32_t width) {
     return wastes_little(shape->outputs, width);
 }
 
+/* How many channels each filter fills. */
 static int32_t terms_of(const tc_conv_shape *shape) {
-    return shape->paired ? 2 : 1;
+    return shape->paired && !shape->depthwise ? 2 : 1;
 }
 
 static void add_all_halo(search *search) {
@@ -298,7 +301,7 @@ static void add_all_halo(search *search) {
             .width = TC_CHAINED_WIDTH,
             .bias_rows = 2,
             .paired = shape->chained_paired,
-            .paired_inputs = shape->paired,
+            .paired_inputs = terms_of(shape) == 2,
         });
     if (shape->from_stem)
         tiling.stem = make_packing((tc_packing){

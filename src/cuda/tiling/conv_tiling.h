@@ -19,6 +19,7 @@ extern "C" {
     ((chained) ? ((width) > 96 ? 3 : 4) : (width) <= 32 ? 8 : 4)
 #define TC_CHAINED_WIDTH 32
 #define TC_CHAINS_PAIRS(width) ((width) == 32 || (width) == 64)
+#define TC_CHAINED_FILTER_PAIRS 128 /* the only width at which a paired depthwise layer chains */
 #define TC_TILE_TABLE_BYTES(tiles) (16 * TC_TILE_PIXELS + 32 * (tiles))
 
 typedef struct tc_gpu_limits {
