@@ -97,15 +97,14 @@ static void pitched_rows_equal_packed_ones(void **state) {
     tc_frame_pool_close(pool);
 }
 
-/* Every width that a kernel moves at once, with the bytes around each row left alone. */
-static void addressable_rows_arrive_at_any_alignment(void **state) {
+/* Every width that a kernel moves at once, with the bytes around the copy left alone. */
+static void addressable_bytes_arrive_at_any_alignment(void **state) {
     enum {
         ROOM = 1 << 17
     };
     static const struct {
-        size_t offset, bytes, rows, pitch;
-    } cases[] = {
-        {0, 100000, 1, 0}, {16, 48, 900, 64}, {4, 20, 700, 28}, {3, 1, 1, 0}, {0, 33, 500, 64}};
+        size_t offset, bytes;
+    } cases[] = {{0, 100000}, {16, 48}, {4, 14004}, {3, 1}, {0, 16501}};
     tc_device *device = device_of(state);
     const tc_device_ops *ops = device->ops;
     tiercel_error error;
@@ -118,18 +117,13 @@ static void addressable_rows_arrive_at_any_alignment(void **state) {
     for (size_t i = 0; i < ROOM; i++)
         sent[i] = (uint8_t)(1 + i % 251);
     for (size_t c = 0; c < TC_COUNT_OF(cases); c++) {
-        const size_t offset = cases[c].offset, bytes = cases[c].bytes, rows = cases[c].rows;
-        const size_t pitch = rows > 1 ? cases[c].pitch : ROOM;
-        const tc_copy copy = {there + offset, sent, bytes, rows, cases[c].pitch, bytes, true};
+        const size_t offset = cases[c].offset, bytes = cases[c].bytes;
         assert_ok(ops->fill(device, queue, there, 0, ROOM, &error));
-        assert_ok(ops->copy(device, queue, &copy, &error));
+        assert_ok(tc_copy_addressable(device, queue, there + offset, sent, bytes, &error));
         assert_ok(tc_copy_addressable(device, queue, back, there, ROOM, &error));
         assert_ok(ops->queue_finish(device, queue, &error));
-        for (size_t i = 0; i < ROOM; i++) {
-            const size_t row = (i - offset) / pitch, column = (i - offset) % pitch;
-            assert_int_equal(back[i],
-                             row < rows && column < bytes ? sent[row * bytes + column] : 0);
-        }
+        for (size_t i = 0; i < ROOM; i++)
+            assert_int_equal(back[i], i - offset < bytes ? sent[i - offset] : 0);
     }
     ops->free(device, sent, TC_MEMORY_PINNED);
     ops->free(device, back, TC_MEMORY_PINNED);
@@ -168,7 +162,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ON_BOTH(rgb_comes_back_unchanged),
         ON_BOTH(pitched_rows_equal_packed_ones),
-        ON_BOTH(addressable_rows_arrive_at_any_alignment),
+        ON_BOTH(addressable_bytes_arrive_at_any_alignment),
         ON_CPU(bad_frames_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

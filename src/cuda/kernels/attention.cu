@@ -249,8 +249,7 @@ __device__ __forceinline__ void write_output(const Attention &job, const Tokens 
             const float *four = values.at + 4 * part;
             output.store(first + query, kTerms * chunk + part,
                          kTerms == 1 ? narrow(values)
-                                     : uint4{pack_pair(four[0]), pack_pair(four[1]),
-                                             pack_pair(four[2]), pack_pair(four[3])},
+                                     : pack_pairs(four[0], four[1], four[2], four[3]),
                          job.chunked);
         }
     }

@@ -130,10 +130,10 @@ __global__ void __launch_bounds__(kThreads, kResidentThreads / kThreads)
             continue;
         activate(sums[0], operation.as.conv.activation);
         const Values added = kResidual ? add_up(*residual.take()) : Values{};
-        const auto pair = [&](int i) {
-            return pack_pair(kResidual ? sums[0].at[i] + added.at[i] : sums[0].at[i]);
+        const auto sum = [&](int i) {
+            return kResidual ? sums[0].at[i] + added.at[i] : sums[0].at[i];
         };
-        *output.take() = {pair(0), pair(1), pair(2), pair(3)};
+        *output.take() = pack_pairs(sum(0), sum(1), sum(2), sum(3));
     }
 }
 

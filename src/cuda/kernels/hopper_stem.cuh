@@ -40,8 +40,7 @@ template <int TERMS> struct stem_halo {
                             static_cast<unsigned>(at.x + x) < stem.width;
         const int byte = (((y + 1) * ROW_PIXELS + x + 2) * 2 * CHANNELS + lane % 4 * 8) * TERMS;
         if constexpr (TERMS == 2) {
-            const uint4 pairs = {pack_pair(sums[0]), pack_pair(sums[1]), pack_pair(sums[4]),
-                                 pack_pair(sums[5])};
+            const uint4 pairs = pack_pairs(sums[0], sums[1], sums[4], sums[5]);
             *reinterpret_cast<uint4 *>(stage + (byte ^ (byte >> 3 & 0x70))) =
                 inside ? pairs : uint4{};
         } else {

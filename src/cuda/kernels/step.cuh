@@ -147,8 +147,7 @@ __device__ __forceinline__ uint4 narrow(const Floats &values, bool paired) {
     const float *at = values.at;
     if (!paired)
         return narrow(values);
-    return {pack_pair(at[0] + at[1]), pack_pair(at[2] + at[3]), pack_pair(at[4] + at[5]),
-            pack_pair(at[6] + at[7])};
+    return pack_pairs(at[0] + at[1], at[2] + at[3], at[4] + at[5], at[6] + at[7]);
 }
 
 template <int kCount, typename Function>

@@ -16,11 +16,7 @@ struct Shared {
 // The sum over the threads before this one.
 __device__ uint32_t sum_before(Shared &shared, uint32_t value, uint32_t &total) {
     const int lane = threadIdx.x % 32, own = threadIdx.x / 32;
-    uint32_t sum = value;
-    for (int distance = 1; distance < 32; distance *= 2) {
-        const uint32_t other = __shfl_up_sync(kWholeWarp, sum, distance);
-        sum += lane >= distance ? other : 0;
-    }
+    uint32_t sum = inclusive_sum(value);
     if (lane == 31)
         shared.warp_sums[own] = sum;
     __syncthreads();
