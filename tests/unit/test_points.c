@@ -259,7 +259,8 @@ static void bad_options_are_refused(void **state) {
 static void threads_sleep_while_the_gpu_works(void **state) {
     enum {
         SIDE = 1024,
-        FRAMES = 40
+        FRAMES = 40,
+        MOST_SECONDS = 3, /* for a sanitizer, under which a frame takes seconds */
     };
     static uint8_t noise[SIDE * SIDE];
     (void)device_of(state);
@@ -278,7 +279,7 @@ static void threads_sleep_while_the_gpu_works(void **state) {
         &pipeline, &TIERCEL_PIPELINE_OPTIONS(.device = "cuda", .points = &points), &error));
     clock_t cpu = 0;
     double start = 0;
-    for (int32_t i = -3; i < FRAMES; i++) {
+    for (int32_t i = -2; i < FRAMES && (i <= 0 || tc_now() < start + MOST_SECONDS); i++) {
         if (i == 0)
             cpu = clock(), start = tc_now();
         const tiercel_result *result;
