@@ -66,6 +66,9 @@ typedef enum tiercel_metric {
     TIERCEL_METRIC_IOU,
 } tiercel_metric;
 
+/* A result's `objects` and `top`, with all that they point to but names, lie in pinned memory. */
+#define TIERCEL_RESULTS_PINNED 1
+
 typedef struct tiercel_pipeline_options {
     size_t struct_size;
     const tiercel_model_use *models;
@@ -91,6 +94,7 @@ typedef struct tiercel_pipeline_options {
     const tiercel_point_options *points; /* follow points, with or without models; default: no */
     /* Results carry these in the device's memory, for drawing or for your own kernels. */
     bool keep_frames, keep_objects;
+    uint64_t result_flags; /* TIERCEL_RESULTS_PINNED, or 0 */
 } tiercel_pipeline_options;
 
 #define TIERCEL_PIPELINE_OPTIONS(...)                                                              \
@@ -207,8 +211,9 @@ TIERCEL_API tiercel_status tiercel_pipeline_get_descriptor(tiercel_pipeline *pip
 TIERCEL_API void tiercel_result_release(const tiercel_result *result);
 
 /*
- * Releases a result whose `device_frame` or `device_objects` are still to be read by the work that
- * is now on `stream`, a cudaStream_t. It does not wait, and releases also when it fails.
+ * Releases a result whose `device_frame`, `device_objects` or pinned arrays are still to be read by
+ * the work that is now on `stream`, a cudaStream_t. It does not wait, and releases also when it
+ * fails.
  */
 TIERCEL_API tiercel_status tiercel_result_release_after(const tiercel_result *result, void *stream,
                                                         tiercel_error *error);

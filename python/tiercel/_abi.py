@@ -227,6 +227,7 @@ class PipelineOptions(Sized):
         points=POINTER(PointOptions),
         keep_frames=c_bool,
         keep_objects=c_bool,
+        result_flags=c_uint64,
     )
 
 

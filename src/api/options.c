@@ -188,7 +188,8 @@ static void choose_merge(tc_analyzer_options *analyzer, const tiercel_pipeline_o
 static tiercel_status read_options(tc_pipeline_config *config, model_set *set,
                                    const tiercel_pipeline_options *options, tiercel_error *error) {
     config->keeping =
-        (tc_keeping){options->keep_pixels, options->keep_frames, options->keep_objects};
+        (tc_keeping){options->keep_pixels, options->keep_frames, options->keep_objects,
+                     options->result_flags & TIERCEL_RESULTS_PINNED};
     config->events = options->events;
     config->analyzer = (tc_analyzer_options){
         .models = set->uses,
@@ -204,6 +205,8 @@ static tiercel_status read_options(tc_pipeline_config *config, model_set *set,
     TC_TRY(tc_check_range("merge", options->merge, 0, TIERCEL_MERGE_SEAMS, error));
     TC_TRY(tc_check_range("merge_metric", options->merge_metric, 0, TIERCEL_METRIC_IOU, error));
     TC_TRY(tc_check_range("the merge threshold", config->analyzer.merge_threshold, 0, 1, error));
+    if (options->result_flags & ~(uint64_t)TIERCEL_RESULTS_PINNED)
+        return tc_fail(error, TIERCEL_ERROR_ARGUMENT, "result_flags has a flag that is not known");
     TC_TRY(read_models(set, options, &config->analyzer.notifier, error));
     TC_TRY(tc_read_tracking(&config->tracking, options->track, options->points, error));
     if (options->track)

@@ -2,7 +2,6 @@
 
 #include "api/api.h"
 #include "media/imports.h"
-#include "media/kept.h"
 #include "pipeline/ticket.h"
 
 /* A call that waits from inside a callback could be waiting for its own thread. */
@@ -159,8 +158,7 @@ void tiercel_result_release(const tiercel_result *result) {
 tiercel_status tiercel_result_release_after(const tiercel_result *result, void *stream,
                                             tiercel_error *error) {
     tc_job *job = (tc_job *)result;
-    const tiercel_status status =
-        job && job->kept ? tc_kept_is_read_on(job->kept, stream, error) : TIERCEL_OK;
+    const tiercel_status status = job ? tc_job_is_read_on(job, stream, error) : TIERCEL_OK;
     tc_job_free(job);
     return status;
 }

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "media/kept.h"
+#include "media/pinned_heap.h"
 #include "pipeline/ticket.h"
 
 _Thread_local int tc_callback_depth;
@@ -39,10 +40,17 @@ void tc_job_free(tc_job *job) {
             job->ticket, NULL, &(tiercel_error){TIERCEL_ERROR_STATE, "the pipeline was closed"}));
     tc_shared_release(job->models);
     tc_free(job->findings);
+    tc_pinned_return(job->pinned);
     tc_free(job->pixels);
     tc_kept_free(job->kept);
     tc_free(job->points);
     tc_free(job);
+}
+
+tiercel_status tc_job_is_read_on(tc_job *job, tc_queue *queue, tiercel_error *error) {
+    if (job->kept)
+        TC_TRY(tc_kept_is_read_on(job->kept, queue, error));
+    return job->pinned ? tc_pinned_is_read_on(job->pinned, queue, error) : TIERCEL_OK;
 }
 
 void tc_job_answer_all(tc_job_queue *queue) {

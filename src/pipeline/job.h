@@ -17,6 +17,7 @@ typedef struct tc_job {
     struct tc_frame_ticket *ticket; /* that gets the result; NULL: it is received */
     tc_shared *models;
     void *findings, *pixels, *points;
+    void *pinned; /* a piece of a tc_pinned_heap, in place of `findings` */
     struct tc_kept *kept;
     tiercel_error error;
     char name[];
@@ -33,6 +34,9 @@ tc_job *tc_job_create(const char *name);
 /* Gives the frame back to its decoder or its caller. */
 void tc_job_release_frame(tc_job *job);
 void tc_job_free(tc_job *job);
+
+/* Its device and pinned memory will not be used again before the queue's work so far has ended. */
+tiercel_status tc_job_is_read_on(tc_job *job, tc_queue *queue, tiercel_error *error);
 
 /* Gives jobs that are done to their tickets. */
 void tc_job_answer_all(tc_job_queue *queue);

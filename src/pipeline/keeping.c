@@ -1,8 +1,9 @@
-/* What a result keeps of its frame, and on its device. */
+/* What a result keeps of its frame, on its device and in pinned memory. */
 #include "base/alloc.h"
 #include "media/kept.h"
 #include "pipeline/state.h"
 #include "pipeline/turning.h"
+#include "vision/findings.h"
 
 static tiercel_status keep_pixels(const tc_lane *lane, tc_job *job, tiercel_error *error) {
     job->pixels = tc_malloc((size_t)job->result.width * (size_t)job->result.height, 3);
@@ -13,8 +14,25 @@ static tiercel_status keep_pixels(const tc_lane *lane, tc_job *job, tiercel_erro
     return TIERCEL_OK;
 }
 
+static tiercel_status pin_findings(const tc_lane *lane, tc_job *job, tiercel_error *error) {
+    tiercel_result *result = &job->result;
+    tc_findings findings = {.objects = (tiercel_object *)result->objects,
+                            .object_count = result->object_count,
+                            .top = (tiercel_class_score *)result->top,
+                            .top_count = result->top_count,
+                            .storage = job->findings};
+    TC_TRY(tc_pinned_take(lane->pinned, &job->pinned, tc_findings_bytes(&findings), error));
+    tc_move_findings(&findings, job->pinned);
+    job->findings = NULL;
+    result->objects = findings.objects;
+    result->top = findings.top;
+    return TIERCEL_OK;
+}
+
 static tiercel_status keep(const tc_lane *lane, tc_job *job, tiercel_error *error) {
     const tc_keeping keeping = lane->pipeline->keeping;
+    if (keeping.pinned)
+        TC_TRY(pin_findings(lane, job, error));
     if (keeping.pixels)
         TC_TRY(keep_pixels(lane, job, error));
     if ((keeping.frames || keeping.objects) && !(job->kept = tc_calloc(1, sizeof *job->kept)))

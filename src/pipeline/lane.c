@@ -254,6 +254,7 @@ tiercel_status tc_lane_open(tc_lane *lane, tc_analyzer_options options, tiercel_
         TC_TRY(tc_analyzer_open(&lane->analyzer, lane->device, &options, error));
     TC_TRY(tc_frame_pool_open(&lane->pool, lane->device, error));
     TC_TRY(tc_frame_pool_open(&lane->array_pool, lane->device, error));
+    TC_TRY(tc_pinned_heap_open(&lane->pinned, lane->device, error));
     lane->max_frames = lane->analyzer ? tc_analyzer_max_frames(lane->analyzer)
                                       : frames_without_models(lane->device, options.batch);
     TC_TRY(tc_tracking_open(lane, error));
@@ -281,6 +282,7 @@ void tc_lane_close(tc_lane *lane) {
     tc_tracking_close(lane);
     tc_frame_pool_close(lane->pool);
     tc_frame_pool_close(lane->array_pool);
+    tc_pinned_heap_close(lane->pinned);
     for (int32_t i = 0; i < lane->slot_count; i++)
         tc_free((void *)lane->slots[i].frames);
     tc_free(lane->findings);

@@ -12,7 +12,7 @@
 
 /* What results carry beside their objects. */
 typedef struct tc_keeping {
-    bool pixels, frames, objects;
+    bool pixels, frames, objects, pinned;
 } tc_keeping;
 
 typedef struct tc_pipeline_config {

@@ -13,6 +13,7 @@
 #include <sys/types.h>
 
 #include "base/thread.h"
+#include "media/pinned_heap.h"
 #include "media/source.h"
 #include "media/transfer.h"
 #include "pipeline/pipeline.h"
@@ -69,7 +70,8 @@ typedef struct tc_lane {
     tc_findings *findings;
     tc_frame_pool *pool;       /* for submitted frames, and copies */
     tc_frame_pool *array_pool; /* for objects that stay on the device */
-    tiercel_error failure;     /* of the device, for good */
+    tc_pinned_heap *pinned;
+    tiercel_error failure; /* of the device, for good */
     pthread_cond_t batcher_wake, collector_wake;
     pthread_t batcher, collector;
     bool has_batcher, has_collector, batcher_ended;

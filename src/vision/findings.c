@@ -31,17 +31,27 @@ static tiercel_object *pack_objects(tc_carver *carver, const tiercel_object *obj
     return copies;
 }
 
-bool tc_pack_findings(tc_findings *findings) {
+size_t tc_findings_bytes(const tc_findings *findings) {
     tc_carver carver = {NULL, 0};
     pack_objects(&carver, findings->objects, findings->object_count);
     pack(&carver, findings->top, findings->top_count, sizeof *findings->top);
-    carver = (tc_carver){tc_malloc(carver.bytes, 1), 0};
-    if (!carver.base)
-        return false;
+    return carver.bytes;
+}
+
+void tc_move_findings(tc_findings *findings, void *room) {
+    tc_carver carver = {room, 0};
     findings->objects = pack_objects(&carver, findings->objects, findings->object_count);
     findings->top = pack(&carver, findings->top, findings->top_count, sizeof *findings->top);
     tc_free(findings->storage);
-    findings->storage = carver.base;
+    findings->storage = NULL;
+}
+
+bool tc_pack_findings(tc_findings *findings) {
+    void *storage = tc_malloc(tc_findings_bytes(findings), 1);
+    if (!storage)
+        return false;
+    tc_move_findings(findings, storage);
+    findings->storage = storage;
     return true;
 }
 

@@ -23,7 +23,12 @@ void tc_findings_reader_free(tc_findings_reader *reader);
 void tc_read_findings(tc_findings_reader *reader, const tc_round *round, int32_t subject,
                       tc_findings *findings);
 
-/* Copies all that the findings point to into new storage, and frees the old. False: no memory. */
+/* Copies all that the findings point to into `room`, which stays the caller's, and frees their
+ * storage. */
+void tc_move_findings(tc_findings *findings, void *room);
+size_t tc_findings_bytes(const tc_findings *findings);
+
+/* The same into new storage of their own. False: no memory. */
 bool tc_pack_findings(tc_findings *findings);
 
 /* Frees what they hold, and leaves only the error. */

@@ -199,8 +199,9 @@ void draw_frames(outcome *run) {
     const tiercel_writer_options drawing =
         TIERCEL_WRITER_OPTIONS(.format = TIERCEL_OUTPUT_DRAWING, .path = "drawn.jpg");
     if (add_model(&s, "fixed.onnx", TIERCEL_MODEL_USE()) &&
-        open_pipeline(
-            &s, TIERCEL_PIPELINE_OPTIONS(.batch = 1, .keep_frames = true, .keep_objects = true)) &&
+        open_pipeline(&s, TIERCEL_PIPELINE_OPTIONS(.batch = 1, .keep_frames = true,
+                                                   .keep_objects = true,
+                                                   .result_flags = TIERCEL_RESULTS_PINNED)) &&
         succeeds(run, tiercel_writer_open(&s.writer, &drawing, &run->error)))
         add_source(&s, "folder/a.jpg", TIERCEL_SOURCE_OPTIONS());
     conclude(&s);
