@@ -12,6 +12,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 os.environ.setdefault("YOLO_AUTOINSTALL", "false")
 os.environ.setdefault("YOLO_OFFLINE", "true")
@@ -62,7 +63,8 @@ def export(name, path, size=640, seed=0, simplify=True, photos=(), **options):
     model = YOLO(f"{name}.yaml")
     randomise(model.model, read_images(photos, size) if photos else None)
     simplify = simplify and importlib.util.find_spec("onnxslim") is not None
-    with tempfile.TemporaryDirectory() as folder:
+    # Exporting on the CPU hides the GPUs from every process that is started afterwards.
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ):
         model.model.pt_path = str(Path(folder) / "model.pt")
         made = model.export(format="onnx", imgsz=size, simplify=simplify, device="cpu", **options)
         shutil.move(made, path)

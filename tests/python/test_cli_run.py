@@ -184,7 +184,9 @@ def test_summary():
 
 def test_counters_at_an_interval_add_up_to_the_final_ones():
     words = ["--stats-every", 0.05, "--realtime", "--loop", 3, "--batch", 2, "clip.avi"]
-    *intervals, final = parse(tiercel("run", *MODEL, *words).stderr)
+    lines = tiercel("run", *MODEL, *words).stderr.splitlines(keepends=True)
+    # Notices share the stream with the counters.
+    *intervals, final = parse("".join(line for line in lines if not line.startswith("tiercel: ")))
     assert final["final"] and final["frames"] + final["dropped"] == 3 * FRAMES
     assert intervals and not any(line["final"] for line in intervals)
     assert all(line["seconds"] >= 0.05 and line.keys() == final.keys() for line in intervals)

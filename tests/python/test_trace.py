@@ -10,7 +10,7 @@ from itertools import pairwise
 import pytest
 
 from fixed_models import tiercel
-from places import BUILD, SHAPES, SHAPES_CLIP
+from places import BUILD, LIBRARY, SHAPES, SHAPES_CLIP
 
 pytestmark = pytest.mark.slow
 
@@ -42,8 +42,10 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get) {
 
 
 def test_every_frame_is_in_a_range_of_each_stage(tmp_path):
-    if b"NVTX_INJECTION64_PATH" not in (BUILD / "libtiercel.so").read_bytes():
+    if b"NVTX_INJECTION64_PATH" not in LIBRARY.read_bytes():
         pytest.skip("this build has no NVTX, which comes with CUDA")
+    if not (BUILD / "compile_commands.json").exists():
+        pytest.skip("needs a build folder, which says where NVTX's headers are")
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     words = shlex.split(next(c["command"] for c in commands if c["file"].endswith("base/trace.c")))
     includes = [f"-I{folder}" for flag, folder in pairwise(words) if flag == "-isystem"]
