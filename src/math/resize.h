@@ -59,12 +59,18 @@ TC_INLINE bool tc_tap_blends(const tc_tap *tap) {
     return tap->first_weight != TC_TAP_ONE || tap->second_weight != 0;
 }
 
+/* `top` and `bottom` are already blended across, and so are levels times TC_TAP_ONE. */
+TC_INLINE int32_t tc_blend_down(const tc_tap *row, int32_t top, int32_t bottom) {
+    const int32_t upper = (row->first_weight * (top >> 4)) >> 16;
+    const int32_t lower = (row->second_weight * (bottom >> 4)) >> 16;
+    return (upper + lower + 2) >> 2;
+}
+
 TC_INLINE int32_t tc_blend(const tc_tap *column, const tc_tap *row, int32_t top_left,
                            int32_t top_right, int32_t bottom_left, int32_t bottom_right) {
     const int32_t left = column->first_weight, right = column->second_weight;
-    const int32_t top = (left * top_left + right * top_right) >> 4;
-    const int32_t bottom = (left * bottom_left + right * bottom_right) >> 4;
-    return (((row->first_weight * top) >> 16) + ((row->second_weight * bottom) >> 16) + 2) >> 2;
+    return tc_blend_down(row, left * top_left + right * top_right,
+                         left * bottom_left + right * bottom_right);
 }
 
 TC_INLINE uint32_t tc_linear_pixel(const tc_sampler *sampler, tc_sampler_kind kind, bool blends,

@@ -192,7 +192,54 @@ static void every_view_is_within_a_level_of_doubles(void **state) {
     close_rig(&r);
 }
 
-/* The test above takes the maps on trust. */
+/* Resizes a copy of the noise whose allocation ends with its last pixel, for memcheck's sake. */
+static void resize_noise(const rig *r, tiercel_preprocessor *preprocessor, tiercel_view view,
+                         size_t misalignment, uint8_t *output) {
+    const tc_device_ops *ops = r->device->ops;
+    tiercel_frame frame = *view.frame;
+    const size_t row = (size_t)frame.width * tc_layout_of_format(frame.format).step;
+    frame.pitches[0] = (row + 3) / 4 * 4;
+    const size_t bytes = (frame.height - 1) * frame.pitches[0] + row;
+    void *memory;
+    assert_ok(ops->alloc(r->device, &memory, misalignment + bytes, TC_MEMORY_DEVICE, &error));
+    uint8_t *pixels = (uint8_t *)memory + misalignment;
+    assert_ok(tc_copy_bytes(r->device, r->queue, pixels, r->memory[2], bytes, &error));
+    frame.planes[0] = pixels;
+    view.frame = &frame;
+    assert_ok(tiercel_preprocess(preprocessor, &view, 1, output, NULL, r->queue, &error));
+    assert_ok(ops->queue_finish(r->device, r->queue, &error));
+    ops->free(r->device, memory, TC_MEMORY_DEVICE);
+}
+
+/* A GPU reads aligned rows of packed pixels by the word, and others by the byte. */
+static void alignment_changes_no_bit(void **state) {
+    static const tiercel_format packed[] = {TIERCEL_FORMAT_RGB, TIERCEL_FORMAT_BGR,
+                                            TIERCEL_FORMAT_RGBA, TIERCEL_FORMAT_BGRA,
+                                            TIERCEL_FORMAT_GREY};
+    const rig r = open_rig(state);
+    tiercel_preprocessor_options options = usual_options(&r);
+    options.type = TIERCEL_TYPE_UINT8;
+    options.width = 100, options.height = 36;
+    const size_t bytes = (size_t)options.width * options.height * 3;
+    tiercel_preprocessor *preprocessor;
+    assert_ok(tiercel_preprocessor_open(&preprocessor, &options, &error));
+    uint64_t seed = 3;
+    for (int32_t i = 0; i < 40; i++) {
+        tiercel_frame frame =
+            TIERCEL_FRAME(.format = packed[i % 5], .memory = TIERCEL_MEMORY_DEVICE);
+        frame.width = random_int(&seed, 1, MOST_SIDE);
+        frame.height = random_int(&seed, 1, MOST_SIDE);
+        const tiercel_view view = TIERCEL_VIEW(.frame = &frame, .flip_x = i & 1, .flip_y = i & 2);
+        uint8_t *aligned = r.output, *misaligned = aligned + bytes;
+        resize_noise(&r, preprocessor, view, 0, aligned);
+        resize_noise(&r, preprocessor, view, 1, misaligned);
+        assert_memory_equal(aligned, misaligned, bytes);
+    }
+    tiercel_preprocessor_close(preprocessor);
+    close_rig(&r);
+}
+
+/* The test against doubles takes the maps on trust. */
 static void a_turn_is_clockwise_and_keeps_the_corners(void **state) {
     const rig r = open_rig(state);
     tiercel_preprocessor_options options = usual_options(&r);
@@ -284,6 +331,7 @@ int main(int argc, char **argv) {
         cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         ON_BOTH(every_view_is_within_a_level_of_doubles),
+        ON_BOTH(alignment_changes_no_bit),
         ON_CPU(a_turn_is_clockwise_and_keeps_the_corners),
         ON_BOTH(bad_views_are_refused_and_write_nothing),
         ON_BOTH(a_pipeline_takes_regions_and_angles_from_any_memory),

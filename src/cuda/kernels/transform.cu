@@ -1,6 +1,7 @@
 // Pictures to tensors. A warp reads 32 neighbouring pixels at a time, which keeps its loads in few
 // cache lines. The tile then passes through shared memory, so that in either layout and any type
 // each thread can store four neighbouring elements at once.
+#include "cuda/kernels/neighbours.cuh"
 #include "cuda/runtime.h"
 #include "device/transform.h"
 
@@ -18,13 +19,11 @@ __device__ __forceinline__ tc_rect area_of_block() {
             kTileWidth, kTileHeight};
 }
 
-// A thread keeps its column's tap in registers. With no branch between them, its loads overlap.
-// Each result blends kSources pixels.
-template <tc_sampler_kind kKind, int kSources>
-__device__ __forceinline__ void resize_column(Tile &tile, const tc_sampler &sampler,
-                                              const tc_tap &column, const tc_tap *rows,
-                                              uint32_t fill) {
-    constexpr int kTogether = 8 / kSources;
+// A thread keeps its column's tap in registers. With no branch between them, the loads of
+// kTogether results overlap.
+template <int kTogether, class PixelInRow>
+__device__ __forceinline__ void resize_column(Tile &tile, const tc_tap &column, const tc_tap *rows,
+                                              uint32_t fill, PixelInRow pixel_in) {
 #pragma unroll 1
     for (int first = threadIdx.x / kTileWidth; first < kTileHeight; first += kTogether * kRowStep) {
         uint32_t pixels[kTogether];
@@ -32,10 +31,7 @@ __device__ __forceinline__ void resize_column(Tile &tile, const tc_sampler &samp
         for (int i = 0; i < kTogether; i++) {
             const tc_tap &row = rows[first + i * kRowStep];
             const uint32_t covered = 0u - (column.covered & row.covered);
-            const uint32_t pixel =
-                kSources == 2 ? tc_pixel_between_rows(&sampler, kKind, &column.first, &row)
-                              : tc_linear_pixel(&sampler, kKind, kSources > 1, &column, &row);
-            pixels[i] = (pixel & covered) | (fill & ~covered);
+            pixels[i] = (pixel_in(row) & covered) | (fill & ~covered);
         }
 #pragma unroll
         for (int i = 0; i < kTogether; i++)
@@ -60,12 +56,24 @@ __device__ __forceinline__ void sample_tile(Tile &tile, tc_tap *rows, const tc_s
         rows[threadIdx.x] = tc_linear_tap(&sampler.y, &down, area.y + threadIdx.x, false);
     const bool rows_blend =
         __syncthreads_or(threadIdx.x < kTileHeight && tc_tap_blends(&rows[threadIdx.x]));
-    if (__any_sync(~0u, tc_tap_blends(&column)))
-        resize_column<kKind, 4>(tile, sampler, column, rows, fill);
-    else if (rows_blend)
-        resize_column<kKind, 2>(tile, sampler, column, rows, fill);
-    else
-        resize_column<kKind, 1>(tile, sampler, column, rows, fill);
+    if (__any_sync(~0u, tc_tap_blends(&column))) {
+        const Neighbours neighbours(job.warp.picture, sampler, column);
+        if (kKind == TC_SAMPLER_PACKED_RGB && __all_sync(~0u, neighbours.usable))
+            resize_column<4>(tile, column, rows, fill,
+                             [&](const tc_tap &row) { return neighbours.blend(row); });
+        else
+            resize_column<2>(tile, column, rows, fill, [&](const tc_tap &row) {
+                return tc_linear_pixel(&sampler, kKind, true, &column, &row);
+            });
+    } else if (rows_blend) {
+        resize_column<4>(tile, column, rows, fill, [&](const tc_tap &row) {
+            return tc_pixel_between_rows(&sampler, kKind, &column.first, &row);
+        });
+    } else {
+        resize_column<8>(tile, column, rows, fill, [&](const tc_tap &row) {
+            return tc_linear_pixel(&sampler, kKind, false, &column, &row);
+        });
+    }
 }
 
 template <tc_dtype kType>
