@@ -61,7 +61,8 @@ def compare(width: int, height: int) -> Figures:
 
 
 def main() -> int:
-    arguments = options(__doc__, ["640x640", "640x360"], timeout=60, other_rows=True).parse_args()
+    sizes = ["640x640", "640x360", "512x512", "416x416", "320x320", "224x224"]
+    arguments = options(__doc__, sizes, timeout=60, other_rows=True).parse_args()
     use_package()
     bench = Bench("cv_cuda", arguments)
     with torch.cuda.stream(torch.cuda.Stream()):

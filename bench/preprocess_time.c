@@ -35,7 +35,7 @@ static tc_device *device;
 static tc_queue *queue;
 static void *pixels, *output;
 
-/* From call to call with the stream kept busy, so the copy of the jobs counts too. */
+/* From call to call with the stream kept busy, so any copy of the jobs counts too. */
 static double time_shape(const shape *s) {
     tiercel_frame frames[FRAMES];
     tiercel_view views[FRAMES];

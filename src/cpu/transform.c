@@ -64,4 +64,12 @@ static tiercel_status transform(tc_device *device, tc_queue *queue, const tc_tra
     return TIERCEL_OK;
 }
 
-const tc_transform_ops tc_cpu_transform_ops = {transform};
+static tiercel_status transform_pinned(tc_device *device, tc_queue *queue,
+                                       const tc_transform_job *jobs, tc_transform_job *room,
+                                       int32_t count, const tc_transform_output *output,
+                                       tiercel_error *error) {
+    (void)room;
+    return device->transform->transform(device, queue, jobs, count, output, error);
+}
+
+const tc_transform_ops tc_cpu_transform_ops = {transform, transform_pinned};

@@ -52,6 +52,12 @@ typedef tiercel_status tc_transform_op(tc_device *device, tc_queue *queue,
 
 typedef struct tc_transform_ops {
     tc_transform_op *transform;
+    /* The same for jobs in pinned memory. If they must be copied, it is to `room`, on the device.
+     */
+    tiercel_status (*transform_pinned)(tc_device *device, tc_queue *queue,
+                                       const tc_transform_job *jobs, tc_transform_job *room,
+                                       int32_t count, const tc_transform_output *output,
+                                       tiercel_error *error);
 } tc_transform_ops;
 
 TC_INLINE int32_t tc_level_of(uint32_t pixel, int32_t colour) {

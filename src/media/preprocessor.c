@@ -181,11 +181,9 @@ tiercel_status tc_preprocessor_add(tiercel_preprocessor *self, const tiercel_vie
 tiercel_status tc_preprocessor_finish(tiercel_preprocessor *self, tiercel_error *error) {
     tc_device *device = self->device;
     const call *current = self->current;
-    TC_TRY(tc_copy_addressable(device, self->queue, current->jobs.data, current->pinned_jobs.data,
-                               self->added * sizeof(tc_transform_job), error));
-    const tiercel_status status =
-        device->transform->transform(device, self->queue, (tc_transform_job *)current->jobs.data,
-                                     (int32_t)self->added, &self->output, error);
+    const tiercel_status status = device->transform->transform_pinned(
+        device, self->queue, (tc_transform_job *)current->pinned_jobs.data,
+        (tc_transform_job *)current->jobs.data, (int32_t)self->added, &self->output, error);
     TC_TRY(device->ops->event_record(device, current->done, self->queue, error));
     return status;
 }

@@ -143,16 +143,20 @@ static void check_output(const tiercel_preprocessor_options *o, const tiercel_vi
     }
 }
 
-static void check_batch(const rig *r, const tiercel_preprocessor_options *options, uint64_t *seed) {
+static void check_batch(const rig *r, const tiercel_preprocessor_options *options,
+                        bool only_resizes, uint64_t *seed) {
     static const tiercel_affine shear = {{{0.9, 0.4, -20}, {-0.2, 1.3, 3.25}}};
     tiercel_frame frames[VIEWS];
     tiercel_view views[VIEWS];
     tiercel_affine maps[VIEWS];
     for (int32_t i = 0; i < VIEWS; i++) {
         frames[i] = random_frame(r, seed, (tiercel_format)i);
+        if (only_resizes)
+            frames[i].angle = 90 * round(frames[i].angle / 90);
         const uint32_t bits = random_bits(seed);
-        views[i] = TIERCEL_VIEW(.frame = &frames[i], .map = bits % 7 ? NULL : &shear,
-                                .flip_x = bits & 8, .flip_y = bits & 16);
+        views[i] =
+            TIERCEL_VIEW(.frame = &frames[i], .map = only_resizes || bits % 7 ? NULL : &shear,
+                         .flip_x = bits & 8, .flip_y = bits & 16);
     }
     const size_t bytes = (size_t)options->width * options->height * 3 * tc_type_size(options->type);
     const uint8_t *output = memset(r->output, 0xff, MOST_OUTPUT + GUARD);
@@ -187,7 +191,8 @@ static void every_view_is_within_a_level_of_doubles(void **state) {
             options.mean[c] = random_float(&seed, 100, 130);
             options.scale[c] = random_float(&seed, 0.01F, 0.02F);
         }
-        check_batch(&r, &options, &seed);
+        check_batch(&r, &options, false, &seed);
+        check_batch(&r, &options, true, &seed); /* a GPU takes these with the launch */
     }
     close_rig(&r);
 }

@@ -14,6 +14,34 @@ constexpr int kGroup = 4; // elements in one store
 
 using Tile = uint32_t[kTileHeight][kTileWidth];
 
+struct StoredJobs {
+    const tc_transform_job *at;
+
+    __device__ const tc_warp_job &warp() const {
+        return at[blockIdx.z].warp;
+    }
+
+    __device__ const tc_transform_job *affine() const {
+        return at[blockIdx.z].affine ? &at[blockIdx.z] : nullptr;
+    }
+};
+
+// Resizes that travel in the launch's 4 KB of arguments. A copy in front would cost 6 microseconds.
+struct CarriedJobs {
+    static constexpr int kMost = 40;
+    tc_warp_job at[kMost];
+
+    __device__ const tc_warp_job &warp() const {
+        return at[blockIdx.z];
+    }
+
+    __device__ const tc_transform_job *affine() const {
+        return nullptr;
+    }
+};
+
+static_assert(sizeof(CarriedJobs) + sizeof(tc_transform_output) < 4096, "older drivers' limit");
+
 __device__ __forceinline__ tc_rect area_of_block() {
     return {static_cast<int>(blockIdx.x) * kTileWidth, static_cast<int>(blockIdx.y) * kTileHeight,
             kTileWidth, kTileHeight};
@@ -39,27 +67,28 @@ __device__ __forceinline__ void resize_column(Tile &tile, const tc_tap &column, 
     }
 }
 
-template <tc_sampler_kind kKind>
+template <tc_sampler_kind kKind, class Jobs>
 __device__ __forceinline__ void sample_tile(Tile &tile, tc_tap *rows, const tc_sampler &sampler,
-                                            const tc_transform_job &job, uint32_t fill) {
+                                            const Jobs &jobs, uint32_t fill) {
     const tc_rect area = area_of_block();
     const int x = threadIdx.x % kTileWidth;
-    if (job.affine) {
+    if (const tc_transform_job *job = jobs.affine()) {
 #pragma unroll 1
         for (int y = threadIdx.x / kTileWidth; y < kTileHeight; y += kRowStep)
-            tile[y][x] = tc_affine_pixel(&sampler, kKind, &job, fill, area.x + x, area.y + y);
+            tile[y][x] = tc_affine_pixel(&sampler, kKind, job, fill, area.x + x, area.y + y);
         return;
     }
-    const tc_stretch across = tc_warp_across(&job.warp), down = tc_warp_down(&job.warp);
+    const tc_warp_job &warp = jobs.warp();
+    const tc_stretch across = tc_warp_across(&warp), down = tc_warp_down(&warp);
     const tc_tap column = tc_linear_tap(&sampler.x, &across, area.x + x, true);
     if (threadIdx.x < kTileHeight)
         rows[threadIdx.x] = tc_linear_tap(&sampler.y, &down, area.y + threadIdx.x, false);
     const bool rows_blend =
         __syncthreads_or(threadIdx.x < kTileHeight && tc_tap_blends(&rows[threadIdx.x]));
     if (__any_sync(~0u, tc_tap_blends(&column))) {
-        const Neighbours neighbours(job.warp.picture, sampler, column);
+        const Neighbours neighbours(warp.picture, sampler, column);
         if (kKind == TC_SAMPLER_PACKED_RGB && __all_sync(~0u, neighbours.usable))
-            resize_column<4>(tile, column, rows, fill,
+            resize_column<8>(tile, column, rows, fill,
                              [&](const tc_tap &row) { return neighbours.blend(row); });
         else
             resize_column<2>(tile, column, rows, fill, [&](const tc_tap &row) {
@@ -134,21 +163,21 @@ __device__ __forceinline__ void store_pixels(const Tile &tile, const tc_transfor
             tc_write_pixel(&output, blockIdx.z, area.x + x, area.y + y, tile[y][x]);
 }
 
+template <class Jobs>
 __global__ void __launch_bounds__(kThreads, 8)
-    transform_tiles(const tc_transform_job *__restrict__ jobs,
+    transform_tiles(const __grid_constant__ Jobs jobs,
                     const __grid_constant__ tc_transform_output output, bool in_groups) {
     __shared__ __align__(16) Tile tile;
     __shared__ tc_tap rows[kTileHeight];
-    const tc_transform_job &job = jobs[blockIdx.z];
-    if (job.affine || tc_warp_touches(&job.warp, area_of_block())) {
+    if (jobs.affine() || tc_warp_touches(&jobs.warp(), area_of_block())) {
         tc_sampler sampler;
-        tc_sampler_init(&sampler, &job.warp.picture);
+        tc_sampler_init(&sampler, &jobs.warp().picture);
         if (sampler.kind == TC_SAMPLER_PLAIN_YUV)
-            sample_tile<TC_SAMPLER_PLAIN_YUV>(tile, rows, sampler, job, output.fill);
+            sample_tile<TC_SAMPLER_PLAIN_YUV>(tile, rows, sampler, jobs, output.fill);
         else if (sampler.kind == TC_SAMPLER_PACKED_RGB)
-            sample_tile<TC_SAMPLER_PACKED_RGB>(tile, rows, sampler, job, output.fill);
+            sample_tile<TC_SAMPLER_PACKED_RGB>(tile, rows, sampler, jobs, output.fill);
         else
-            sample_tile<TC_SAMPLER_GENERAL>(tile, rows, sampler, job, output.fill);
+            sample_tile<TC_SAMPLER_GENERAL>(tile, rows, sampler, jobs, output.fill);
     } else {
         for (int y = threadIdx.x / kTileWidth; y < kTileHeight; y += kRowStep)
             tile[y][threadIdx.x % kTileWidth] = output.fill;
@@ -164,8 +193,9 @@ __global__ void __launch_bounds__(kThreads, 8)
         store_as<TC_U8>(tile, output);
 }
 
-tiercel_status transform(tc_device *device, tc_queue *queue, const tc_transform_job *jobs,
-                         int32_t count, const tc_transform_output *output, tiercel_error *error) {
+template <class Jobs>
+tiercel_status launch_tiles(tc_device *device, tc_queue *queue, const Jobs &jobs, int32_t count,
+                            const tc_transform_output *output, tiercel_error *error) {
     TC_TRY(tc_cuda_enter(device, error));
     const uintptr_t group_bytes = kGroup * tc_dtype_size(output->type);
     const bool in_groups = !output->divides && output->width % kGroup == 0 &&
@@ -177,6 +207,24 @@ tiercel_status transform(tc_device *device, tc_queue *queue, const tc_transform_
     return tc_cuda_launched("transform", error);
 }
 
+tiercel_status transform(tc_device *device, tc_queue *queue, const tc_transform_job *jobs,
+                         int32_t count, const tc_transform_output *output, tiercel_error *error) {
+    return launch_tiles(device, queue, StoredJobs{jobs}, count, output, error);
+}
+
+tiercel_status transform_pinned(tc_device *device, tc_queue *queue, const tc_transform_job *jobs,
+                                tc_transform_job *room, int32_t count,
+                                const tc_transform_output *output, tiercel_error *error) {
+    CarriedJobs carried = {};
+    int32_t taken = 0;
+    for (; taken < tc_min(count, CarriedJobs::kMost) && !jobs[taken].affine; taken++)
+        carried.at[taken] = jobs[taken].warp;
+    if (taken == count)
+        return launch_tiles(device, queue, carried, count, output, error);
+    TC_TRY(tc_copy_addressable(device, queue, room, jobs, count * sizeof *jobs, error));
+    return transform(device, queue, room, count, output, error);
+}
+
 } // namespace
 
-const tc_transform_ops tc_cuda_transform_ops = {transform};
+const tc_transform_ops tc_cuda_transform_ops = {transform, transform_pinned};
