@@ -57,7 +57,8 @@ def shapes_picture(path):
     return image
 
 
-def test_a_camera_on_its_side_gives_the_upright_results(tmp_path):
+def test_a_camera_on_its_side_gives_the_upright_results(tmp_path, monkeypatch):
+    monkeypatch.setenv("TIERCEL_TILING", "0")  # two runs could tune differently, and flip a pixel
     model = ["-m", SHAPES]
     image = shapes_picture(tmp_path / "upright.png")
     cv2.imwrite(str(tmp_path / "side.png"), np.rot90(image))
