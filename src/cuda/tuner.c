@@ -77,6 +77,13 @@ static bool evenly_spaced(const tc_tensor *image) {
             image->sample_stride == (int64_t)layout->dims[TC_Y] * layout->strides[TC_Y]);
 }
 
+static tc_beside beside_of(const tc_step *first, const tc_step *reader) {
+    const tc_view *own = &first->outputs[0], *whole = &reader->inputs[0];
+    const int32_t channels = whole->layout.dims[TC_C] - own->layout.dims[TC_C];
+    return (tc_beside){channels,
+                       channels && own->offset == whole->offset ? own->layout.dims[TC_C] : 0};
+}
+
 /* `last` stores the result: the job's convolution, or the one chained to it. */
 static void sign(const tc_conv_job *job, const tc_bound_step *last, signature *signature) {
     const tc_bound_step *bound = job->bound;
@@ -96,6 +103,7 @@ static void sign(const tc_conv_job *job, const tc_bound_step *last, signature *s
     shape->outputs = tc_filter_count(&bound->step->as.conv, output);
     if (last != bound) {
         shape->chained_outputs = tc_filter_count(&last->step->as.conv, &stored->layout);
+        shape->beside = beside_of(bound->step, last->step);
         shape->chained_paired = last->step->as.conv.pairing != TC_UNPAIRED;
     }
     shape->pixels = input->type == TC_U8;
@@ -109,6 +117,7 @@ static void sign(const tc_conv_job *job, const tc_bound_step *last, signature *s
     shape->flat = is_pointwise(bound->step) && !shape->padding_term && evenly_spaced(stored);
     for (int32_t i = 0; i < TC_STEP_VIEWS; i++)
         shape->flat &= evenly_spaced(&bound->inputs[i]);
+    shape->flat &= !shape->beside.channels || evenly_spaced(&last->inputs[0]);
 }
 
 /* As bytes, since sign() clears the padding. */
@@ -201,7 +210,8 @@ static bool can_chain(const tc_bound_step *first, const tc_bound_step *reader) {
     /* Past the last channel an added tensor may hold NaN, which a zero weight would not remove. */
     const bool adds = first->inputs[1].data || first->inputs[2].data;
     const tc_pairing pairing = first->step->as.conv.pairing;
-    if (pairing == TC_PAIR_FROM_ONE_FILTER ? adds : reader->step->as.conv.pairing != TC_UNPAIRED)
+    if (pairing == TC_PAIR_FROM_ONE_FILTER ? adds && !beside_of(first->step, reader->step).channels
+                                           : reader->step->as.conv.pairing != TC_UNPAIRED)
         return false;
     return !(adds && first->outputs[0].layout.dims[TC_C] % 8 != 0) && is_pointwise(reader->step) &&
            reader->step->as.conv.groups == 1 && !reader->inputs[1].data && !reader->inputs[2].data;
@@ -218,7 +228,8 @@ static tiercel_status try_chain(tuner *tuner, int32_t index, tc_choice *choices,
                                 tiercel_error *error) {
     const int32_t reader = tuner->steps[index].step->sole_reader;
     if (reader == TC_NONE || choices[index].seconds == 0 || choices[index].chained != TC_NONE ||
-        !choices[reader].tiled || !can_chain(&tuner->steps[index], &tuner->steps[reader]))
+        !choices[reader].tiled || choices[reader].chained != TC_NONE ||
+        !can_chain(&tuner->steps[index], &tuner->steps[reader]))
         return TIERCEL_OK;
     tc_choice joined;
     TC_TRY(choose(tuner, reader, index, TC_NONE, &joined, error));

@@ -66,9 +66,9 @@ typedef struct tc_step {
     int32_t after_count;
     /*
      * TC_NONE, or the step of the same stage that alone reads this one's output: for a convolution,
-     * another whose inputs[0] is exactly that; for a decode step, the best rows. This step's inputs
-     * stay intact until that one has ended, so a backend may run both as one, in the reader's
-     * place, and never store the output.
+     * another whose inputs[0] is exactly that, or a 1x1 whose inputs[0] begins or ends with it; for
+     * a decode step, the best rows. This step's inputs stay intact until that one has ended, so a
+     * backend may run both as one, in the reader's place, and never store the output.
      */
     int32_t sole_reader;
 } tc_step;

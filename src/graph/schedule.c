@@ -85,11 +85,24 @@ static void order_step(scheduler *s, int32_t index, int32_t *after) {
     step->after = tc_keep(s->ir, s->plan, after, (size_t)step->after_count, sizeof *after);
 }
 
+/* Whether `part` is the first or the last channels of `whole`. */
+static bool is_end_of(const tc_view *part, const tc_view *whole) {
+    tc_view first = *whole;
+    first.layout.dims[TC_C] = part->layout.dims[TC_C];
+    tc_view last = first;
+    last.offset += whole->layout.dims[TC_C] - part->layout.dims[TC_C];
+    return last.offset >= first.offset &&
+           (tc_view_equal(part, &first) || tc_view_equal(part, &last));
+}
+
 static bool can_absorb(const tc_step *reader, const tc_step *step) {
     if (step->kind == TC_STEP_DECODE)
         return reader->kind == TC_STEP_BEST_ROWS;
-    return step->kind == TC_STEP_CONV && reader->kind == TC_STEP_CONV &&
-           tc_view_equal(&step->outputs[0], &reader->inputs[0]);
+    if (step->kind != TC_STEP_CONV || reader->kind != TC_STEP_CONV)
+        return false;
+    const int32_t *size = reader->as.conv.window.size;
+    return size[0] * size[1] == 1 ? is_end_of(&step->outputs[0], &reader->inputs[0])
+                                  : tc_view_equal(&step->outputs[0], &reader->inputs[0]);
 }
 
 static void find_sole_reader(const scheduler *s, int32_t index) {

@@ -116,8 +116,13 @@ static tiercel_status check_sole_reader(checker *c, const tc_step *step) {
         REQUIRE(reader->kind == TC_STEP_BEST_ROWS);
     } else {
         REQUIRE(step->kind == TC_STEP_CONV && reader->kind == TC_STEP_CONV);
-        REQUIRE(written->offset == read->offset &&
-                !memcmp(&written->layout, &read->layout, sizeof read->layout));
+        const int32_t *size = reader->as.conv.window.size;
+        const int32_t beside = read->layout.dims[TC_C] - written->layout.dims[TC_C];
+        tc_layout widened = written->layout;
+        widened.dims[TC_C] += beside;
+        REQUIRE(beside == 0 || (beside > 0 && size[0] * size[1] == 1));
+        REQUIRE(written->offset == read->offset || written->offset == read->offset + beside);
+        REQUIRE(!memcmp(&widened, &read->layout, sizeof widened));
     }
     for (int32_t other = 0; other < c->count; other++)
         REQUIRE(*cell(c, c->reads, other, c->step) == (other == step->sole_reader + 1));

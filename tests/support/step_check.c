@@ -98,7 +98,9 @@ static void fill_inputs(const trial *run) {
     for (int32_t step = 0; step < test->plan.step_count; step++)
         for (int32_t i = 0; i < TC_STEP_VIEWS; i++) {
             const tc_view *view = &test->steps[step].inputs[i];
-            const bool is_made = step > 0 && view->buffer == test->steps[step - 1].outputs->buffer;
+            const tc_view *made = step > 0 ? test->steps[step - 1].outputs : NULL;
+            const bool is_made = made && view->buffer == made->buffer &&
+                                 tc_layout_count(&view->layout) <= tc_layout_count(&made->layout);
             if (view->buffer != TC_NONE && !is_made)
                 fill_input(run, view);
         }

@@ -268,6 +268,43 @@ static void build_paired_chain(step_case *test, int32_t index) {
         test->tolerance = 1e-4;
 }
 
+/* How a block of bottlenecks ends: a 1x1 reads the last one's result at one end of a concat. */
+static void add_block_end(step_case *test, int32_t own, int32_t beside, bool own_first) {
+    const conv_shape first = {own, case_pick(test, 1, 3, 3), 1, 1};
+    tc_step *head = add_conv(test, input_for(test, case_pick(test, 8, 16, 32, 64), first), first);
+    const int32_t *dims = head->outputs[0].layout.dims;
+    const tc_view concat = case_image(test, dims[0], dims[1], own + beside);
+    head->outputs[0] = concat;
+    head->outputs[0].layout.dims[TC_C] = own;
+    head->outputs[0].offset += own_first ? 0 : beside;
+    head->sole_reader = 1;
+    if (!case_one_in(test, 4))
+        head->inputs[case_pick(test, 1, 2, 2)] = case_image(test, dims[0], dims[1], own);
+    add_conv(test, concat, (conv_shape){case_pick(test, 32, 64, 80, 128), 1, 1, 1});
+    case_label(test, own_first ? " first in the concat" : " last in the concat");
+}
+
+static void build_block_end(step_case *test, int32_t index) {
+    const int32_t own = 16 << index % 3;
+    add_block_end(test, own, own * (1 + index / 3 % 2), index / 6 % 2);
+    test->tolerance *= 2;
+    if (index >= 24) {
+        const int32_t *dims = test->steps[0].outputs[0].layout.dims;
+        case_demand(test, 0, dims[0], dims[1], 0);
+    }
+}
+
+static void build_paired_block_end(step_case *test, int32_t index) {
+    const int32_t own = 32 << index % 2;
+    add_block_end(test, own, own * (1 + index / 2 % 2), index / 4 % 2);
+    test->steps[0].as.conv.pairing = TC_PAIR_FROM_ONE_FILTER;
+    if (index < 16) {
+        test->steps[1].as.conv.pairing = TC_PAIR_FROM_ONE_FILTER;
+        test->tolerance = 1e-4;
+    }
+    weigh_pairs_alike(&test->steps[1]);
+}
+
 static tc_step *add_paired_depthwise(step_case *test, int32_t pairs, bool residual) {
     const conv_shape shape = {2 * pairs, 3, case_pick(test, 1, 1, 2), 2 * pairs};
     tc_step *step = add_conv(test, input_for(test, 2 * pairs, shape), shape);
@@ -385,6 +422,14 @@ static void paired_chain(void **state) {
     run_cases(state, TC_F16, 24, build_paired_chain);
 }
 
+static void block_end(void **state) {
+    run_cases(state, TC_F16, 30, build_block_end);
+}
+
+static void paired_block_end(void **state) {
+    run_cases(state, TC_F16, 24, build_paired_block_end);
+}
+
 static void paired_separable(void **state) {
     run_cases(state, TC_F16, 8, build_paired_separable);
 }
@@ -404,7 +449,7 @@ int main(int count, char **arguments) {
         ON_ALL(common),          ON_ALL(unusual),       ON_ALL(upsampled),         ON_ALL(stem),
         ON_BOTH(depthwise),      ON_ALL(pair),          ON_BOTH(opening),          ON_ALL(demand),
         ON_ALL(paired),          ON_BOTH(paired_chain), ON_BOTH(paired_separable), ON_CUDA(large),
-        ON_CUDA_PORTABLE(large),
+        ON_CUDA_PORTABLE(large), ON_BOTH(block_end),    ON_BOTH(paired_block_end),
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);

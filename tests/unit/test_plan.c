@@ -106,6 +106,22 @@ static void assert_broken(tc_plan *plan, const char *guarantee) {
     tc_plan_free(plan);
 }
 
+static void only_a_1x1_absorbs_the_end_of_a_concat(void **state) {
+    (void)state;
+    for (int32_t size = 1; size <= 3; size += 2) {
+        network n;
+        tc_node *split = conv(&n, start(&n, 1), 32, 3);
+        tc_node *parts[] = {split, conv(&n, tc_make_channels(&n.ir, split, 16, 16), 16, 3)};
+        tc_node *concat = tc_make_concat(&n.ir, parts, 2, TC_CHANNELS);
+        add_output(&n, conv(&n, concat, 64, size), TC_STAGE_TRUNK);
+        compile(&n);
+        assert_int_equal(n.plan->step_count, 3);
+        assert_int_equal(n.plan->steps[0].sole_reader, TC_NONE);
+        assert_int_equal(n.plan->steps[1].sole_reader, size == 1 ? 2 : TC_NONE);
+        tc_plan_free(n.plan);
+    }
+}
+
 static void the_checker_sees_broken_plans(void **state) {
     (void)state;
     tc_plan *plan = compile_chain(4);
@@ -124,6 +140,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_networks_keep_every_guarantee),
         cmocka_unit_test(a_chain_needs_the_same_memory_at_any_length),
+        cmocka_unit_test(only_a_1x1_absorbs_the_end_of_a_concat),
         cmocka_unit_test(the_checker_sees_broken_plans),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

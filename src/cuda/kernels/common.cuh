@@ -23,6 +23,10 @@ __device__ __forceinline__ uint32_t shared_address(const void *pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+__device__ __forceinline__ void prefetch_into_l2(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 __device__ __forceinline__ float fast_tanh(float x) {
     float tangent;
     asm("tanh.approx.f32 %0, %1;" : "=f"(tangent) : "f"(x));

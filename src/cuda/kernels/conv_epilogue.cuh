@@ -241,15 +241,22 @@ template <int WIDTH> struct epilogue {
         });
     }
 
-    // From biased sums to memory, for TC_PAIR_FROM_ONE_FILTER.
-    template <bool ADDS = true, bool FETCHED = false>
-    __device__ void store_pairs(float *sums, const tile_walk &tiles, const conv_rule &conv,
-                                const pixel_pair &pixels) const {
+    // From biased sums to the result, in `sums`, for TC_PAIR_FROM_ONE_FILTER.
+    template <bool ADDS, bool FETCHED>
+    __device__ void finish_pairs(float *sums, const tile_walk &tiles, const conv_rule &conv,
+                                 const pixel_pair &pixels) const {
         if (ADDS && conv.addend)
             add_pairs<FETCHED>(sums, tiles, conv, pixels, conv.gain);
         activate(sums, conv.activation);
         if (ADDS && conv.residual)
             add_pairs<FETCHED>(sums, tiles, conv, pixels, 1.0f);
+    }
+
+    // The same, and on to memory.
+    template <bool ADDS = true, bool FETCHED = false>
+    __device__ void store_pairs(float *sums, const tile_walk &tiles, const conv_rule &conv,
+                                const pixel_pair &pixels) const {
+        finish_pairs<ADDS, FETCHED>(sums, tiles, conv, pixels);
         with_fours(conv, pixels, [&](int k, place at, int unit, bool valid) {
             const float *own = sums + first_sum(k);
             if (valid)

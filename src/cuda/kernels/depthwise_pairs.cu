@@ -118,7 +118,7 @@ __global__ void __launch_bounds__(kThreads, kResidentThreads / kThreads)
     input.take_three(next, first > 0, x > 0, x + 1 < width);
 #pragma unroll 1
     for (int i = 0; i < end - first; i++) // registers hold too few loads to hide memory's latency
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(input.at + i * input.down));
+        prefetch_into_l2(input.at + i * input.down);
     Values sums[3] = {};
 #pragma unroll 6
     for (int y = first - 1; y <= end; y++) {

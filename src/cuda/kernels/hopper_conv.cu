@@ -5,6 +5,7 @@
 // stream through a ring that the groups share.
 #include <cudaTypedefs.h>
 
+#include "cuda/kernels/hopper_chain.cuh"
 #include "cuda/kernels/hopper_stem.cuh"
 
 namespace {
@@ -54,54 +55,6 @@ __device__ __forceinline__ void multiply_diagonal(float *sums, operand input, co
     if (WIDTH % 32)
         multiply_chunk<16>(sums + WIDTH / 32 * 16, input, halo.offsets + halo.steps - taps,
                            weights + 128 * taps * (WIDTH / 32), taps, false);
-}
-
-// Activated sums are already laid out as the register operand of a 1x1 convolution.
-template <int WIDTH, int TERMS> struct chained_operand {
-    static constexpr int STEPS = TERMS * WIDTH / 16;
-    uint4 steps[STEPS];
-
-    __device__ explicit chained_operand(const uint32_t (&halves)[2][WIDTH / 8]) {
-#pragma unroll
-        for (int k = 0; k < STEPS; k++)
-            steps[k] = {halves[0][2 * k], halves[1][2 * k], halves[0][2 * k + 1],
-                        halves[1][2 * k + 1]};
-    }
-
-    // As pairs: see tc_chained_input.
-    __device__ explicit chained_operand(const float *sums) {
-#pragma unroll
-        for (int k = 0; k < STEPS; k++, sums += 4)
-            steps[k] = pack_pairs(sums[0], sums[2], sums[1], sums[3]);
-    }
-};
-
-template <int WIDTH, int TERMS>
-__device__ __forceinline__ void
-run_chained(const halo_arguments &arguments, const chained_operand<WIDTH, TERMS> &inputs,
-            int quarter, const pixel_pair &pixels, const char *slice) {
-    constexpr int STEP_BYTES = TC_CHAINED_WIDTH * 32, STEPS = TERMS * WIDTH / 16;
-    const conv_rule &conv = arguments.chained_conv;
-#pragma unroll 1
-    for (int first = 0; first < conv.channels; first += TC_CHAINED_WIDTH) {
-        const operand weights = packed_operand(shared_address(slice));
-        float sums[TC_CHAINED_WIDTH / 2];
-        epilogue<TC_CHAINED_WIDTH> result = {first, quarter};
-        wgmma_fence();
-#pragma unroll
-        for (int k = 0; k < STEPS; k++)
-            wgmma_from_registers(sums, inputs.steps[k], weights + k * STEP_BYTES / 16, k > 0);
-        wgmma_commit();
-        wgmma_wait<0>();
-        pin(sums);
-        const float *bias = reinterpret_cast<const float *>(slice + STEPS * STEP_BYTES);
-        result.add_bias(sums, conv, pixels, bias, false);
-        if (TERMS == 2 && conv.paired)
-            result.store_pairs<false>(sums, arguments.tiles, conv, pixels);
-        else
-            result.finish_and_store<TC_UNPAIRED, false>(sums, arguments.tiles, conv, pixels);
-        slice += arguments.chained_slice_bytes;
-    }
 }
 
 // A warpgroup's way through its tiles: multiply() starts a tile's products, and complete() ends
@@ -236,13 +189,10 @@ __device__ void set_up(const halo_arguments &arguments, const weight_ring &weigh
     }
 }
 
-constexpr int block_threads(int resident_groups) {
-    return TC_GROUP_THREADS * (resident_groups < TC_MAX_GROUPS ? resident_groups : TC_MAX_GROUPS);
-}
-
-template <int WIDTH, bool CHAINED, feed FEED, tc_pairing PAIRING = TC_UNPAIRED,
+template <int WIDTH, bool CHAINED, feed FEED, tc_pairing PAIRING = TC_UNPAIRED, int BESIDE = 0,
           int RESIDENT = TC_RESIDENT_GROUPS(WIDTH, CHAINED || FEED == feed::PIXELS)>
-__global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GROUPS ? 2 : 1)
+__global__ void __launch_bounds__(TC_BLOCK_GROUPS(RESIDENT) * TC_GROUP_THREADS,
+                                  RESIDENT / TC_BLOCK_GROUPS(RESIDENT))
     halo_conv(const __grid_constant__ halo_arguments arguments) {
     extern __shared__ __align__(1024) char shared[];
     const tile_walk &tiles = arguments.tiles;
@@ -278,18 +228,26 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
 
     for (int tile = group; tile < count; tile += arguments.groups) {
         const tile_entry &entry = table->tiles[tile];
-        const auto locate = [&] {
-            const place corner = entry.corner;
+        const auto pixels_from = [&](const place corner) {
             return pixel_pair(corner + own[0], corner + own[1], tiles.grid.height, row_end);
         };
+        const auto locate = [&] { return pixels_from(entry.corner); };
         constexpr bool EARLY =
             WIDTH <= 80 && FEED != feed::PIXELS; // while there are registers to spare
         epilogue<WIDTH> result = {first, quarter};
         if (EARLY && PAIRING != TC_PAIR_FROM_ONE_FILTER && tiles.added.data)
             result.prefetch(tiles, conv, locate());
-        constexpr bool EARLY_PAIRS = TERMS == 2 && !CHAINED && WIDTH <= 64 && FEED != feed::PIXELS;
+        constexpr bool EARLY_PAIRS =
+            TERMS == 2 && (!CHAINED || BESIDE) && WIDTH <= 64 && FEED != feed::PIXELS;
         if (EARLY_PAIRS && tiles.added.data)
             result.prefetch_pairs(tiles, conv, locate());
+        chained_conv<TERMS * WIDTH, BESIDE> chain = {arguments, quarter};
+        if constexpr (BESIDE > 0) {
+            chain.beside.load(entry.input.sample, locate());
+            const tile_entry *next = &entry + arguments.groups;
+            if (tile + arguments.groups < count)
+                chain.beside.announce(next->input.sample, pixels_from(next->corner));
+        }
         float sums[WIDTH / 2];
         pipeline.multiply(sums, tile);
         const pixel_pair pixels = locate();
@@ -300,13 +258,13 @@ __global__ void __launch_bounds__(block_threads(RESIDENT), RESIDENT > TC_MAX_GRO
         result.add_bias(sums, conv, pixels,
                         reinterpret_cast<const float *>(shared + arguments.shared.bias), padded);
         if constexpr (CHAINED && TERMS == 2) {
-            result.activate(sums, conv.activation);
-            run_chained(arguments, chained_operand<WIDTH, 2>(sums), quarter, pixels,
-                        shared + arguments.shared.chained);
+            result.template finish_pairs<EARLY_PAIRS, true>(sums, tiles, conv, pixels);
+            chain.take_as_pairs(sums);
+            chain.template run<true>(pixels, shared + arguments.shared.chained);
         } else if constexpr (CHAINED) {
             result.template finish_as<PAIRING>(sums, conv);
-            run_chained(arguments, chained_operand<WIDTH, 1>(result.halves), quarter, pixels,
-                        shared + arguments.shared.chained);
+            chain.take_halves(result.halves);
+            chain.template run<false>(pixels, shared + arguments.shared.chained);
         } else if constexpr (EARLY_PAIRS) {
             result.template store_pairs<true, true>(sums, tiles, conv, pixels);
         } else {
@@ -372,11 +330,27 @@ template <feed FEED, int WIDTH, int... OTHERS> auto paired_kernel_for(int width,
     return halo_conv<WIDTH, false, FEED, PAIRING>;
 }
 
+template <tc_pairing PAIRING, int WIDTH, int... OTHERS>
+auto kernel_with_beside(int width, int beside) {
+    if constexpr (sizeof...(OTHERS) > 0)
+        if (width != WIDTH)
+            return kernel_with_beside<PAIRING, OTHERS...>(width, beside);
+    constexpr int OWN = PAIRING == TC_UNPAIRED ? WIDTH : 2 * WIDTH;
+    constexpr int FEWEST = TC_CHAINS_BESIDE(WIDTH, OWN, OWN) ? OWN : 2 * OWN;
+    constexpr int MOST = TC_CHAINS_BESIDE(WIDTH, OWN, 2 * OWN) ? 2 * OWN : OWN;
+    return beside == FEWEST ? halo_conv<WIDTH, true, feed::WHOLE, PAIRING, FEWEST>
+                            : halo_conv<WIDTH, true, feed::WHOLE, PAIRING, MOST>;
+}
+
 auto kernel_for(const tc_conv_job *job) {
     const tc_conv_tiling *tiling = job->tiling;
     const int width = tiling->packing.width;
     const bool chained = job->chained != nullptr;
     const tc_pairing pairing = job->bound->step->as.conv.pairing;
+    if (const int beside = tiling->chained.beside.channels)
+        return pairing == TC_UNPAIRED
+                   ? kernel_with_beside<TC_UNPAIRED, 16, 32, 64>(width, beside)
+                   : kernel_with_beside<TC_PAIR_FROM_ONE_FILTER, 16, 32>(width, beside);
     if (pairing == TC_PAIR_FROM_TWO_FILTERS && chained)
         return halo_conv<TC_CHAINED_FILTER_PAIRS, true, feed::DIAGONAL, TC_PAIR_FROM_TWO_FILTERS>;
     if (pairing == TC_PAIR_FROM_TWO_FILTERS)
@@ -409,6 +383,7 @@ tiercel_status tc_describe_halo_conv(const tc_conv_job *job, tc_launch *launch,
         tile_walk(job),
         conv_rule(job->bound),
         conv_rule(job->chained ? job->chained : job->bound),
+        image((job->chained ? job->chained : job->bound)->inputs[0]),
         tiling->shared,
         static_cast<const char *>(job->packed),
         packing.weight_bytes,
@@ -426,6 +401,7 @@ tiercel_status tc_describe_halo_conv(const tc_conv_job *job, tc_launch *launch,
                    static_cast<const char *>(job->packed) + tc_stem_offset(tiling)),
         halo,
     };
+    arguments.beside.data += tiling->chained.beside.start / 8;
     arguments.tiles.scale_x = 1; // planes and pairs have already divided x by the stride
     arguments.tiles.shift_x = halo.shift_x;
     for (int plane = 0; plane < halo.planes; plane++)

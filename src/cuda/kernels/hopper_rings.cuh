@@ -9,6 +9,7 @@ struct halo_arguments {
     CUtensorMap maps[2];
     tile_walk tiles;
     conv_rule conv, chained_conv;
+    image beside; // see tc_beside
     tc_shared_layout shared;
     const char *packed;
     int weight_bytes, slice_bytes, slot_bytes, chained_slice_bytes;

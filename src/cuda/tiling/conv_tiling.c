@@ -54,7 +54,7 @@ static tc_packing packing_of(const tc_conv_shape *shape, tc_weight_order order, 
         .taps_x = size[1],
         .width = width,
         .bias_rows = 2 + (shape->padding_term ? size[0] * size[1] : 0),
-        .paired = shape->paired && !shape->depthwise && !shape->chained_outputs,
+        .paired = shape->paired && !shape->depthwise,
     });
 }
 
@@ -199,8 +199,8 @@ static double estimate_halo(const search *search, const tc_conv_tiling *tiling) 
     const bool streams = tiling->slots < halo->chunks;
     /* A narrow product waits for shared memory to deliver its 64 rows. */
     const double width = search->shape->depthwise ? 32 : packing->width;
-    const double products =
-        packing->steps * fmax(width / 2, 16 + width / 4) + packing->width * chained / 32.0;
+    const double products = packing->steps * fmax(width / 2, 16 + width / 4) +
+                            (packing->width + search->shape->beside.channels) * chained / 32.0;
     const double box_pixels =
         (double)halo->chunks * halo->planes * halo->layers * halo->box_height * halo->box_width;
     const double loads = box_pixels * fmax(1.5, halo->pixel_bytes / 40.0) +
@@ -233,11 +233,12 @@ static void add_halo_layers(search *search, tc_conv_tiling tiling, int32_t layer
     tiling.halo.layers = layers;
     if (!tc_plan_halo(shape, shape->depthwise ? width : shape->inputs, &tiling.grid,
                       &tiling.halo) ||
-        (shape->from_stem && !tiling.halo.paired))
+        (shape->from_stem && !tiling.halo.paired) ||
+        (shape->beside.channels && tiling.halo.chunks > 1))
         return;
     const int32_t resident =
         TC_RESIDENT_GROUPS(width, shape->chained_outputs > 0 || shape->from_stem);
-    for (tiling.groups = 1; tiling.groups <= tc_min(resident, TC_MAX_GROUPS); tiling.groups++) {
+    for (tiling.groups = 1; tiling.groups <= TC_BLOCK_GROUPS(resident); tiling.groups++) {
         add_halo(search, tiling, 1);
         if (2 * tiling.groups <= resident)
             add_halo(search, tiling, 2);
@@ -265,7 +266,16 @@ static void add_halo_chunks(search *search, const tc_conv_tiling *tiling) {
             add_halo_layers(search, *tiling, chunk, 1);
 }
 
+/* How many channels each filter fills. */
+static int32_t terms_of(const tc_conv_shape *shape) {
+    return shape->paired && !shape->depthwise ? 2 : 1;
+}
+
 static bool suits_width(const tc_conv_shape *shape, int32_t width) {
+    if (shape->beside.channels)
+        return width == shape->outputs && !shape->from_stem && !shape->depthwise &&
+               (width & (width - 1)) == 0 &&
+               TC_CHAINS_BESIDE(width, width * terms_of(shape), shape->beside.channels);
     if (shape->from_stem)
         return width == 32;
     /* Rare layers get fewer kernels, which keeps the build short. */
@@ -282,11 +292,6 @@ static bool suits_width(const tc_conv_shape *shape, int32_t width) {
     return wastes_little(shape->outputs, width);
 }
 
-/* How many channels each filter fills. */
-static int32_t terms_of(const tc_conv_shape *shape) {
-    return shape->paired && !shape->depthwise ? 2 : 1;
-}
-
 static void add_all_halo(search *search) {
     static const int32_t widths[] = {128, 96, 80, 64, 48, 32, 16};
     const tc_conv_shape *shape = search->shape;
@@ -295,13 +300,14 @@ static void add_all_halo(search *search) {
         tiling.chained = make_packing((tc_packing){
             .order = TC_ORDER_CHAINED,
             .outputs = shape->chained_outputs,
-            .inputs = shape->outputs * terms_of(shape),
+            .inputs = shape->outputs * terms_of(shape) + shape->beside.channels,
             .taps_y = 1,
             .taps_x = 1,
             .width = TC_CHAINED_WIDTH,
             .bias_rows = 2,
             .paired = shape->chained_paired,
             .paired_inputs = terms_of(shape) == 2,
+            .beside = shape->beside,
         });
     if (shape->from_stem)
         tiling.stem = make_packing((tc_packing){

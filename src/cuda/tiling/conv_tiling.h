@@ -16,9 +16,17 @@ extern "C" {
 #define TC_MAX_GROUPS 4
 /* How many groups of the Hopper kernel the registers of a multiprocessor hold. */
 #define TC_RESIDENT_GROUPS(width, chained)                                                         \
-    ((chained) ? ((width) > 96 ? 3 : 4) : (width) <= 32 ? 8 : 4)
+    ((chained) ? ((width) > 96 ? 3 : (width) > 16 ? 4 : 6) : (width) <= 32 ? 8 : 4)
+#define TC_BLOCK_GROUPS(resident) ((resident) > TC_MAX_GROUPS ? (resident) / 2 : (resident))
 #define TC_CHAINED_WIDTH 32
 #define TC_CHAINS_PAIRS(width) ((width) == 32 || (width) == 64)
+/*
+ * Whether a chain can take channels beside its own: as many again or twice as many, as the concat
+ * of a bottleneck has, while the registers hold them.
+ */
+#define TC_CHAINS_BESIDE(width, own, beside)                                                       \
+    ((own) <= 64 && (beside) % 32 == 0 && ((beside) == (own) || (beside) == 2 * (own)) &&          \
+     (width) + (beside) <= 160)
 #define TC_CHAINED_FILTER_PAIRS 128 /* the only width at which a paired depthwise layer chains */
 #define TC_TILE_TABLE_BYTES(tiles) (16 * TC_TILE_PIXELS + 32 * (tiles))
 
@@ -33,6 +41,7 @@ typedef struct tc_conv_shape {
     int32_t input_height, input_width, inputs;
     int32_t height, width, outputs;
     int32_t chained_outputs; /* filters of a 1x1 convolution that follows in registers; 0: none */
+    tc_beside beside;        /* what else that one reads */
     bool chained_paired;     /* it makes pairs, as then this one does */
     bool pixels;             /* the input is 8-bit */
     bool from_stem; /* the kernel computes the input, by a plain 3x3 stem with a stride of 2 */

@@ -17,6 +17,12 @@ typedef enum tc_weight_order {
     TC_ORDER_DIAGONAL, /* a depthwise convolution, as a TC_ORDER_HALO for every 32 channels */
 } tc_weight_order;
 
+/* The rest of a concat that a chained 1x1 reads. It comes from memory, not from accumulators. */
+typedef struct tc_beside {
+    int32_t channels;
+    int32_t start; /* in the concat: 0, or where the accumulators' channels end */
+} tc_beside;
+
 typedef struct tc_packing {
     tc_weight_order order;
     int32_t outputs, inputs, taps_y, taps_x;
@@ -25,6 +31,7 @@ typedef struct tc_packing {
     int32_t weight_bytes, slice_bytes;
     bool paired;        /* TC_PAIR_FROM_ONE_FILTER */
     bool paired_inputs; /* of TC_ORDER_CHAINED: each accumulator becomes two inputs */
+    tc_beside beside;   /* of TC_ORDER_CHAINED */
 } tc_packing;
 
 /*
@@ -37,13 +44,18 @@ TC_INLINE int32_t tc_column_channel(int32_t column, int32_t width) {
 }
 
 /*
- * The filter that takes a channel's place in a slice. Four pairs fill a thread's 16-byte store, so
- * a thread gets two runs of 4, each beside its neighbours', for its one of 8.
+ * The filter that takes a channel's place where filters make pairs. Four pairs fill a thread's
+ * 16-byte store, so a thread gets two runs of 4, each beside its neighbours', for its one of 8.
  */
+TC_INLINE int32_t tc_paired_filter(int32_t channel, int32_t width) {
+    if (channel / 32 == width / 32)
+        return channel;
+    return channel / 32 * 32 + channel % 8 / 4 * 16 + channel % 32 / 8 * 4 + channel % 4;
+}
+
 TC_INLINE int32_t tc_slice_filter(const tc_packing *packing, int32_t slice, int32_t channel) {
-    if (packing->paired && channel / 32 < packing->width / 32)
-        channel = channel / 32 * 32 + channel % 8 / 4 * 16 + channel % 32 / 8 * 4 + channel % 4;
-    return slice * packing->width + channel;
+    return slice * packing->width +
+           (packing->paired ? tc_paired_filter(channel, packing->width) : channel);
 }
 
 TC_INLINE int32_t tc_runs_per_row(const tc_packing *packing) {
@@ -106,13 +118,18 @@ TC_INLINE int64_t tc_diagonal_weight(const tc_packing *packing, int32_t slice, i
 
 /*
  * The input that is `depth` deep in a chained product. A thread's operand is two neighbours of each
- * 8, which are either two of its sums, or one as a pair.
+ * 8, which are either two of its sums, or one as a pair. The channels beside them come last.
  */
 TC_INLINE int32_t tc_chained_input(const tc_packing *packing, int32_t depth) {
+    const tc_beside beside = packing->beside;
+    const int32_t own = packing->steps * 16 - beside.channels;
+    const int32_t start = beside.start == 0 ? beside.channels : 0;
+    if (depth >= own)
+        return beside.start + tc_column_channel(depth - own, beside.channels);
     if (!packing->paired_inputs)
-        return tc_column_channel(depth, packing->steps * 16);
+        return start + tc_column_channel(depth, own);
     const int32_t column = depth / 16 * 8 + depth % 8 / 2 * 2 + depth % 16 / 8;
-    return 2 * tc_column_channel(column, packing->steps * 8) + depth % 2;
+    return start + 2 * tc_paired_filter(tc_column_channel(column, own / 2), own / 2) + depth % 2;
 }
 
 /* The index in the plan's weights of a slice's `index`th half, or -1 for a zero. */
