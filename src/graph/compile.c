@@ -124,7 +124,8 @@ static tiercel_status run_passes(tc_ir *ir, tc_plan *plan, const tc_graph *graph
         tc_fuse_phases(ir);
         tc_widen(ir);
     }
-    if (plan->precision == TC_F16 && found.best_rows && !getenv("TIERCEL_UNPAIRED"))
+    if (plan->precision == TC_F16 && (options->paired || found.best_rows) &&
+        !getenv("TIERCEL_UNPAIRED"))
         tc_pair_scored_maps(ir);
     tc_place_maps(ir, !options->unfused);
     tc_emit(ir, plan);

@@ -4,6 +4,7 @@
  * So the maps that its scores depend on hold each value as a pair (see tc_pairing). To a reader
  * that is a map with twice the channels, whose weights are each given twice. A few large maps are
  * spared: in YOLO26n they make about 7% of the variance that rounding gives the scores.
+ * Keypoints are as sensitive where a pose is ambiguous, and come from the same maps.
  */
 #include "graph/passes.h"
 
@@ -67,24 +68,31 @@ static void note_logits(const tc_node *logits, const tc_node **finest, verdict *
 
 /*
  * Class logits are the trunk's outputs in a demand-driven plan, and are decoded in a dense one.
- * Gives those of the finest level.
+ * Gives those of the finest level, or NULL if the head was not recognised.
  */
-static const tc_node *find_scored(const tc_ir *ir, verdict *all) {
+static const tc_node *find_logits(const tc_ir *ir, verdict *all) {
     const tc_node *finest = NULL;
     for (int32_t i = 0; i < ir->output_count; i++)
         if (ir->purposes[i].image && ir->purposes[i].stage == TC_STAGE_TRUNK)
             note_logits(ir->outputs[i], &finest, all);
+    for (int32_t i = ir->node_count - 1; i >= 0; i--)
+        if (ir->nodes[i]->op == TC_OP_DECODE)
+            note_logits(ir->nodes[i]->inputs[1], &finest, all);
+    return finest;
+}
+
+/* Without known logits, any output may hold scores. */
+static void find_scored(const tc_ir *ir, bool has_logits, verdict *all) {
+    for (int32_t i = 0; i < ir->output_count; i++)
+        all[ir->outputs[i]->index].scored |= !has_logits;
     for (int32_t i = ir->node_count - 1; i >= 0; i--) {
         const tc_node *node = ir->nodes[i];
-        if (node->op == TC_OP_DECODE)
-            note_logits(node->inputs[1], &finest, all);
         if (tc_is_depthwise_conv(node))
             all[node->inputs[TC_SOURCE]->index].feeds_depthwise = true;
         for (int32_t slot = 0; slot < node->input_count; slot++)
             if (node->inputs[slot])
                 all[node->inputs[slot]->index].scored |= all[i].scored;
     }
-    return finest;
 }
 
 static bool is_stem(const tc_ir *ir, const tc_node *node) {
@@ -131,7 +139,8 @@ static void spare_finest_branch(const tc_node *logits, verdict *all) {
 }
 
 static void decide(const tc_ir *ir, verdict *all) {
-    const tc_node *finest = find_scored(ir, all);
+    const tc_node *finest = find_logits(ir, all);
+    find_scored(ir, finest != NULL, all);
     for (int32_t i = 0; i < ir->node_count; i++)
         all[i].single = !can_pair(ir->nodes[i], &all[i]);
     for (int32_t i = 0; i < ir->output_count; i++)

@@ -38,6 +38,8 @@ tiercel_status tc_model_compile(tc_plan **plan, const tc_model *model, int32_t w
                                 tiercel_error *error) {
     tc_compile_options options = {
         .width = width, .height = height, .precision = precision, .head = head, .bgr = model->bgr};
+    /* In plain FP16, about 1% of people get a keypoint that is more than a pixel off. */
+    options.paired = model->task == TC_TASK_POSE;
     memcpy(options.scale, model->scale, sizeof options.scale);
     memcpy(options.shift, model->shift, sizeof options.shift);
     TC_TRY(tc_compile(plan, model->graph, &options, error));

@@ -5,6 +5,7 @@ import pytest
 
 import networks
 import places
+from fixed_models import tiercel
 from networks import assert_close, expected
 from sources import needs_data
 
@@ -100,6 +101,12 @@ def test_yolo26_spares_only_the_maps_that_its_accuracy_was_measured_with(head, m
 )
 def test_model_with_its_own_tail_takes_another_size(name, dims):
     assert networks.plan(places.shared_model(name), size="640x384").fact("output") == [dims]
+
+
+@needs_data
+@pytest.mark.parametrize(("name", "channels"), [("yolo11n-pose", 32), ("yolo11n-seg", 16)])
+def test_a_pose_model_holds_its_maps_as_pairs(name, channels):
+    assert f"conv 3x3/2 3>{channels} " in tiercel("inspect", places.shared_model(name)).stdout
 
 
 @needs_data
