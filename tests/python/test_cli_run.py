@@ -184,7 +184,9 @@ def test_summary():
 
 def test_counters_at_an_interval_add_up_to_the_final_ones():
     words = ["--stats-every", 0.05, "--realtime", "--loop", 3, "--batch", 2, "clip.avi"]
-    *intervals, final = map(json.loads, errors(tiercel("run", *MODEL, *words)))
+    done = tiercel("run", *MODEL, *words)
+    assert done.stderr.endswith("\n")
+    *intervals, final = map(json.loads, errors(done))
     assert final["final"] and final["frames"] + final["dropped"] == 3 * FRAMES
     assert intervals and not any(line["final"] for line in intervals)
     assert all(line["seconds"] >= 0.05 and line.keys() == final.keys() for line in intervals)

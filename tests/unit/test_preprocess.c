@@ -203,7 +203,7 @@ static void resize_noise(const rig *r, tiercel_preprocessor *preprocessor, tierc
     const tc_device_ops *ops = r->device->ops;
     tiercel_frame frame = *view.frame;
     const size_t row = (size_t)frame.width * tc_layout_of_format(frame.format).step;
-    frame.pitches[0] = (row + 3) / 4 * 4;
+    frame.pitches[0] = tc_align(row, 4);
     const size_t bytes = (frame.height - 1) * frame.pitches[0] + row;
     void *memory;
     assert_ok(ops->alloc(r->device, &memory, misalignment + bytes, TC_MEMORY_DEVICE, &error));
